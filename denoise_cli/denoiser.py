@@ -1,0 +1,216 @@
+"""The only inference path: range, padding, tiles, sampler and strength."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from denoise_cli.device import DTYPES, choose_device, choose_precision, is_out_of_memory, reuse_buffers, tile_memory
+from denoise_cli.errors import DenoiseError, UsageError
+from denoise_cli.images import MAX_PIXELS, Picture, format_named, open_picture
+from denoise_cli.lanes import in_lanes
+from denoise_cli.levels import Levels, restore_mean, widen
+from denoise_cli.models.checkpoint import load_network
+from denoise_cli.models.manifest import find_weights
+from denoise_cli.models.network import BLOCK, Network
+from denoise_cli.planes import ScaledPlanes, array_planes
+from denoise_cli.samplers import SAMPLERS, turning
+from denoise_cli.settings import DEFAULT_MODEL, SMALLEST_TILE, Settings
+from denoise_cli.tiling import Box, plan_tiles, sample_grid
+
+LUMA = (0.299, 0.587, 0.114)
+SURVEYED_BLOCKS = 400
+Advance = Callable[[float], None]
+"""Is told each further share of the job that is done. An exception from it stops the job."""
+
+
+def _ignore(share: float) -> None:
+    pass
+
+
+class Denoiser:
+    """Loads a model once, to denoise any number of arrays and files. The options are the fields of `Settings`."""
+
+    def __init__(self, model: str | Path | Network = DEFAULT_MODEL, **options: Any) -> None:
+        self.settings = settings = Settings(**options)
+        self.device = choose_device(settings.device)
+        self.precision = choose_precision(settings.precision, self.device)
+        if settings.threads:
+            torch.set_num_threads(settings.threads)
+        self.network = (model if isinstance(model, Network) else load_network(find_weights(model))).to(self.device)
+        if settings.chosen_sampler != "direct" and not self.network.stepwise:
+            name = "this network" if isinstance(model, Network) else model
+            raise UsageError(f"{name} is not a diffusion model and denoises in one pass; drop --sampler and --steps")
+        self._side = settings.tile or math.isqrt(tile_memory(self.device) // (4 * self.network.floats_per_pixel))
+        reuse_buffers()
+
+    def __call__(self, noisy: ArrayLike, axes: str | None = None, *, levels: Levels | None = None) -> np.ndarray:
+        """A new array of the same shape, type and scale.
+
+        `axes` names each axis where the guess would be wrong: Y, X, S for colour, C for separate channels, and any
+        other letter for a stack. `levels` replaces the range that is otherwise chosen from the type and the values.
+        """
+        array = np.asarray(noisy)
+        result = np.array(array, array.dtype.newbyteorder("="))
+        planes, views = array_planes(array.astype(result.dtype, copy=False), axes)
+        source, targets = ScaledPlanes(planes, views.__getitem__), array_planes(result, axes)[1]
+
+        def denoise(index: int) -> None:
+            pixels, chosen = source.read(index)
+            self.denoise_plane(pixels, levels or chosen, out=targets[index])
+
+        for _ in in_lanes(denoise, range(len(targets))):
+            pass
+        return result.astype(array.dtype, copy=False)
+
+    def denoise_file(
+        self,
+        source: str | Path,
+        target: str | Path,
+        *,
+        format: str | None = None,
+        quality: int | None = None,
+        max_pixels: int = MAX_PIXELS,
+        advance: Advance = _ignore,
+    ) -> list[str]:
+        """Writes `target` whole or not at all, and gives a line for each thing that its format could not hold."""
+        source, target = Path(source), Path(target)
+        with open_picture(source, max_pixels) as picture:
+            if target.exists() and target.samefile(source):
+                raise UsageError(f"{target}: is the input, which is never replaced; choose another name")
+            if format is None and target.suffix.lower() == source.suffix.lower():
+                format = picture.format.output
+            chosen = format_named(format or target.suffix or picture.format.output)
+            with closing(self.denoise_picture(picture, advance)) as planes:  # type: ignore[type-var]
+                return picture.save(target, planes, chosen, quality)
+
+    def denoise_picture(self, picture: Picture, advance: Advance = _ignore) -> Iterator[np.ndarray]:
+        """Its planes in order. Only a few are in memory at once."""
+        source, count = ScaledPlanes(picture.planes, picture.read), len(picture.planes)
+        return in_lanes(
+            lambda i: self.denoise_plane(*source.read(i), lambda share: advance(share / count)), range(count)
+        )
+
+    @torch.inference_mode()
+    def denoise_plane(
+        self,
+        pixels: np.ndarray,
+        levels: Levels,
+        advance: Advance = _ignore,
+        *,
+        out: np.ndarray | None = None,
+        whole: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """One grey (H, W) or colour (H, W, 3) plane. If it is a part of `whole`, that is where the noise is surveyed."""
+        out = np.empty(pixels.shape, pixels.dtype) if out is None else out
+        if self.settings.strength == self.settings.chosen_chroma_strength == 0:
+            out[...] = pixels
+            advance(1)
+            return out
+        while True:
+            side = self._side
+            try:
+                survey = self._survey(np.atleast_3d(pixels if whole is None else whole), levels)
+                self._fill(np.atleast_3d(out), np.atleast_3d(pixels), levels, survey, side, advance)
+                return out
+            except (MemoryError, RuntimeError) as error:
+                if not is_out_of_memory(error):
+                    raise
+                self._side = min(side, max(pixels.shape[:2])) // 2
+                if self._side < SMALLEST_TILE:
+                    self._side = side
+                    raise MemoryError from error
+
+    def _upload(self, pixels: np.ndarray) -> Tensor:
+        """Pixels travel in their own type, and become floats on the device."""
+        values = torch.from_numpy(np.require(pixels, requirements="CW"))
+        if self.device.type == "cuda":
+            values = values.pin_memory()
+        if self.device.type == "mps" and widen(values[:0]).dtype == torch.float64:
+            return values  # MPS has no doubles.
+        return values.to(self.device, non_blocking=True)
+
+    def _show(self, values: Tensor, levels: Levels) -> Tensor:
+        return levels.normalise(values).to(self.device).expand(-1, -1, 3)[None].permute(0, 3, 1, 2)
+
+    def _survey(self, pixels: np.ndarray, levels: Levels) -> Tensor:
+        rows, columns = sample_grid(*pixels.shape[:2], BLOCK, SURVEYED_BLOCKS)
+        return self.network.survey(self._show(self._upload(pixels[rows].take(columns, 1)), levels))
+
+    def _fill(
+        self, out: np.ndarray, pixels: np.ndarray, levels: Levels, survey: Tensor, side: int, advance: Advance
+    ) -> None:
+        """Several steps reach further, so they get larger regions, and each pass over a region is tiled in turn."""
+        steps, network = self.settings.chosen_steps, self.network
+        height, width, channels = pixels.shape
+        regions = plan_tiles(height, width, side * min(steps, 2), network.reach * steps, network.multiple)
+        stored = torch.from_numpy(np.empty(0, pixels.dtype))
+        unrounded = torch.empty(pixels.shape, dtype=widen(stored).dtype) if levels.keep_mean else None
+        for region in regions:
+            values = self._upload(_window(pixels, region.window))
+            noise = self._sample(self._show(values, levels), survey, side, region.kept)
+            result = torch.add(
+                widen(values[region.kept]), self._weigh(noise, channels).to(values.device), alpha=-levels.span
+            )
+            if unrounded is None:
+                out[region.centre] = levels.store(result, values.dtype).cpu().numpy()
+            else:
+                unrounded[region.centre] = result
+            advance(1 / len(regions))
+        if unrounded is not None:
+            original = torch.from_numpy(np.require(pixels, requirements="CW"))
+            unrounded += restore_mean(unrounded.view(-1, channels), original.view(-1, channels), levels)
+            out[...] = levels.store(unrounded, stored.dtype).numpy()
+
+    def _sample(self, noisy: Tensor, survey: Tensor, side: int, kept: Box) -> Tensor:
+        """The noise that the sampler finds in the `kept` part of a region, as (height, width, 3)."""
+        settings, network = self.settings, self.network
+
+        def estimate(x: Tensor, alpha: float) -> Tensor:
+            clean = torch.empty_like(x)
+            for tile in plan_tiles(x.shape[2], x.shape[3], side, network.reach, network.multiple):
+                clean[..., *tile.centre] = x[..., *tile.centre] - self._noise(
+                    x[..., *tile.window], alpha, survey, tile.kept
+                )
+            return clean
+
+        if settings.chosen_steps == 1:  # With one step, all three samplers are this.
+            noise = self._noise(noisy, 1.0, survey, kept)
+        else:
+            sampler = SAMPLERS[settings.chosen_sampler]
+            noise = (noisy - sampler(turning(estimate) if settings.turns else estimate, noisy, settings.chosen_steps))[
+                ..., *kept
+            ]
+        return noise[0].permute(1, 2, 0)
+
+    def _noise(self, x: Tensor, alpha: float, survey: Tensor, kept: Box) -> Tensor:
+        x = x.contiguous(memory_format=torch.channels_last)
+        for precision in dict.fromkeys((self.precision, "fp32")):  # What overflows in half precision is done again.
+            noise: Tensor = self.network(x, x.new_full((1,), alpha), survey, DTYPES[precision])[..., *kept]
+            if noise.sum().isfinite():
+                return noise
+        raise DenoiseError(
+            "the model gave values that are not numbers; its weights are damaged, so use another --model"
+        )
+
+    def _weigh(self, noise: Tensor, channels: int) -> Tensor:
+        """The part of the noise that the two strengths remove."""
+        strength, chroma = self.settings.strength, self.settings.chosen_chroma_strength
+        if channels == 1:
+            return noise @ noise.new_full((3, 1), strength / 3)
+        if strength == chroma == 1:
+            return noise
+        return chroma * noise + (strength - chroma) * (noise @ noise.new_tensor(LUMA)[:, None])
+
+
+def _window(pixels: np.ndarray, window: Box) -> np.ndarray:
+    """Mirrored where it ends beyond the picture."""
+    part = pixels[window]
+    missing = [(0, span.stop - span.start - have) for span, have in zip(window, part.shape, strict=False)]
+    return np.pad(part, [*missing, (0, 0)], "reflect") if any(after for _, after in missing) else part

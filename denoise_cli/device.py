@@ -1,0 +1,63 @@
+"""Chooses the processor and the precision, and prepares the process for speed."""
+
+import ctypes
+import functools
+import platform
+
+import torch
+
+from denoise_cli.errors import UsageError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def choose_device(name: str | None) -> torch.device:
+    if name is None:
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    device = torch.device(name)
+    present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
+    if (device.index or 0) >= present[device.type]:
+        raise UsageError(f"this machine has no device {name}; leave --device out to use the fastest at hand")
+    return device
+
+
+def choose_precision(name: str | None, device: torch.device, training: bool = False) -> str:
+    """Half precision only where the hardware has it: emulated, it is slower than fp32."""
+    if name is not None:
+        return name
+    if device.type != "cpu" and not training:
+        return "fp16"
+    if device.type != "cpu":  # Gradients underflow in fp16.
+        return "bf16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "fp32"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def tile_memory(device: torch.device) -> int:
+    """Bytes for one tile's features. Larger tiles compute less margin twice, and several may be in work at once."""
+    return int(torch.cuda.mem_get_info(device)[0]) // 8 if device.type == "cuda" else 320 << 20
+
+
+@functools.cache
+def reuse_buffers() -> None:
+    """glibc hands each large freed block back to the kernel, and faulting the next one in costs a third of the time.
+
+    Blocks of up to 128 MB are kept instead. That covers a tile's features, but not a large picture's pixels.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 128 << 20)
+        mallopt(trim_threshold, 1 << 30)
+        mallopt(arena_max, 1)  # Other threads' arenas cannot keep blocks this large.
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has an exception type for it; the CPU's and MPS's allocators say it in words."""
+    phrases = (
+        "out of memory",
+        "can't allocate memory",
+        "not enough memory",
+        "bad_alloc",
+        "could not create a primitive",
+    )
+    return isinstance(error, MemoryError) or any(phrase in str(error) for phrase in phrases)

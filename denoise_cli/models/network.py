@@ -1,0 +1,54 @@
+"""What every network declares, so that one caller can run any of them."""
+
+from dataclasses import asdict
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+BLOCK = 16
+"""Side of the square samples from which a network surveys a picture's noise."""
+
+
+class Network(nn.Module):
+    """Estimates the noise in RGB pictures whose values run from about 0 to 1.
+
+    A subclass takes one frozen dataclass, `Config`, which travels in its weights file.
+    """
+
+    architecture: ClassVar[str]
+    Config: ClassVar[type[Any]]
+    stepwise: bool = False
+    """Whether it was made for the diffusion step, which the iterative samplers need."""
+    multiple: int = 1
+    """Heights, widths and tile origins are multiples of this."""
+    reach: int = 0
+    """The output in an aligned box depends on no input further outside it than this."""
+    floats_per_pixel: int = 16
+    """About how many numbers it holds at once for each pixel, to size the tiles."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.config = config
+
+    def describe(self) -> dict[str, Any]:
+        return asdict(self.config)
+
+    def inner_weights(self) -> list[nn.Parameter]:
+        """The convolutions from features to features: those that Muon suits."""
+        layers = (m for m in self.modules() if isinstance(m, nn.Conv2d | nn.ConvTranspose2d))
+        return [m.weight for m in layers if min(m.weight.shape[:2]) > 12]  # type: ignore[misc]
+
+    def survey(self, samples: Tensor) -> Tensor:
+        """One row of numbers per picture on its noise as a whole, from a mosaic of `BLOCK`-sided samples.
+
+        It is made once per picture and given to every tile, so that tiling stays exact.
+        """
+        return samples.new_zeros(len(samples), 0)
+
+    def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        """The noise in `x`. Both are fp32, as are the weights; the features in between are `dtype`.
+
+        `alpha` (the diffusion step, t / T) and `survey` have a row for each of the batch, or one row for all.
+        """
+        raise NotImplementedError

@@ -1,0 +1,110 @@
+"""The U-Net of "Real-World Denoising via Diffusion Model", conditioned on the step and on the picture's noise."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from denoise_cli.models.layers import Conv, Residual, per_channel
+from denoise_cli.models.network import Network
+from denoise_cli.models.survey import Survey
+
+EMBEDDING = 64
+TONES = 4
+"""How many of the head's channels see the level of the picture. The rest see only differences between neighbours."""
+
+
+@dataclass(frozen=True)
+class UNetConfig:
+    widths: tuple[int, ...] = (32, 64, 80)
+    """Channels at a half, a quarter, ... of the picture's size."""
+    down: tuple[int, ...] = (1, 1, 0)
+    """Residual blocks at each level on the way down."""
+    up: tuple[int, ...] = (1, 1, 2)
+    """Residual blocks at each level on the way up."""
+    survey: bool = True
+    stepwise: bool = True
+
+
+class UNet(Network):
+    """Nothing runs at full size, and nothing looks beyond `reach`: no normalisation, attention or pooling.
+
+    Differences enter, and the noise leaves, in units of the surveyed noise level, so that faint and heavy noise look
+    alike inside. The survey and the step also set a gain and a shift in every block.
+    """
+
+    architecture = "unet"
+    Config = UNetConfig
+
+    def __init__(self, config: UNetConfig) -> None:
+        super().__init__(config)
+        widths = config.widths
+        levels = list(zip(widths, config.down, config.up, strict=True))
+        self.stepwise = config.stepwise
+        self.multiple = 2 ** len(widths)
+        cells = 1  # Followed back from the tail: each block needs two more cells of its level on every side.
+        for depth, up in enumerate(config.up):
+            cells = (-(-cells // 2) if depth else cells) + 2 * up
+        for down in reversed(config.down):
+            cells = 2 * (cells + 2 * down)
+        self.reach = cells + 1
+        self.floats_per_pixel = widths[0] + 12
+
+        self.surveyor = Survey(EMBEDDING) if config.survey else None
+        self.embed = nn.Sequential(nn.Linear(EMBEDDING + 2, EMBEDDING), nn.SiLU())
+        self.modulated = [w for w, down, _ in levels for _ in range(down)]
+        self.modulated += [w for w, _, up in reversed(levels) for _ in range(up)]
+        self.modulate = nn.Linear(EMBEDDING, 2 * sum(self.modulated) + widths[0])
+        self.head = nn.Conv2d(3, widths[0], 4, 2, bias=False)
+        self.encoder = nn.ModuleList(nn.ModuleList(Residual(w) for _ in range(down)) for w, down, _ in levels)
+        self.decoder = nn.ModuleList(nn.ModuleList(Residual(w) for _ in range(up)) for w, _, up in levels)
+        self.shrink = nn.ModuleList(Conv(a, b, 2, 2) for a, b in pairwise(widths))
+        self.grow = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2, bias=False) for a, b in pairwise(widths))
+        self.tail = Conv(widths[0], 12, 3)
+        for parameter in (*self.modulate.parameters(), *self.tail.parameters()):
+            nn.init.zeros_(parameter)
+
+    def survey(self, samples: Tensor) -> Tensor:
+        if self.surveyor is None:
+            return F.pad(samples.new_full((len(samples), 1), -2.0), (0, EMBEDDING - 1))
+        rows: Tensor = self.surveyor(samples)
+        return rows
+
+    def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        level = survey[:, :1]
+        step = 2 * (1 - alpha[:, None]) * self.stepwise
+        rows = self.modulate(self.embed(torch.cat([level + 3.5, survey[:, 1:], step, step.sign()], 1)))
+        head_gain, gains, shifts = rows.split([self.head.out_channels, *[sum(self.modulated)] * 2], 1)
+        modulation = zip((1 + gains).split(self.modulated, 1), shifts.split(self.modulated, 1), strict=True)
+
+        features = self._enter(
+            x, (1 + head_gain) * F.pad((-level).exp().expand_as(head_gain[:, TONES:]), (TONES, 0), value=4)
+        )
+        features = features.to(dtype)
+        skips = []
+        for depth, blocks in enumerate(self.encoder):
+            if depth:
+                skips.append(features)
+                features = self.shrink[depth - 1](features)
+            for block in blocks:  # type: ignore[attr-defined]
+                features = block(features, next(modulation))
+        for depth, blocks in reversed(list(enumerate(self.decoder))):
+            for block in blocks:  # type: ignore[attr-defined]
+                features = block(features, next(modulation))
+            if depth:
+                weight = self.grow[depth - 1].get_parameter("weight")
+                features = F.conv_transpose2d(features, weight.to(dtype), stride=2).add_(skips.pop())
+        scale = level.exp().expand(-1, 12)
+        return F.pixel_shuffle(self.tail(features, gain_shift=(scale, torch.zeros_like(scale))), 2).float()
+
+    def _enter(self, x: Tensor, gain: Tensor) -> Tensor:
+        """The head, always in fp32: half precision cannot hold the faint differences that it amplifies."""
+        tones, differences = self.head.weight[:TONES], self.head.weight[TONES:]
+        weight = torch.cat([tones, differences - differences.mean((2, 3), keepdim=True)])
+        bias = -0.5 * weight.sum((1, 2, 3))
+        x = F.pad(x, (1, 1, 1, 1), "reflect")
+        if len(gain) == 1:
+            return F.conv2d(x, weight * gain[0, :, None, None, None], bias * gain[0], 2)
+        return F.conv2d(x, weight, bias, 2) * per_channel(gain)

@@ -1,0 +1,73 @@
+"""Finds the pictures in a folder, and matches noisy pictures with their clean ones."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from denoise_cli.errors import DenoiseError, UsageError
+from denoise_cli.images import FORMATS, identify, open_picture
+
+SUFFIXES = {suffix for format in FORMATS.values() for suffix in format.suffixes}
+
+
+def is_picture(path: Path) -> bool:
+    """A file that is named like a picture counts even if it is not one, so that its damage is reported."""
+    return path.is_file() and (path.suffix.lower() in SUFFIXES or identify(path) is not None)
+
+
+def walk_pictures(folder: Path, recursive: bool = True) -> Iterator[Path]:
+    """In order of name. Hidden files and folders, and files that are not pictures, are passed over."""
+
+    def refuse(error: OSError) -> None:
+        raise DenoiseError(f"{error.filename}: cannot be listed ({error.strerror}); check its permissions")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if recursive and not name.startswith((".", "@eaDir")))
+        yield from filter(is_picture, (Path(parent, name) for name in sorted(names) if not name.startswith(".")))
+
+
+def find_pictures(path: Path) -> list[Path]:
+    """The file itself, or every picture under the folder."""
+    if not path.exists():
+        raise UsageError(f"{path}: no such file or folder")
+    pictures = list(walk_pictures(path)) if path.is_dir() else [path]
+    if not pictures:
+        raise UsageError(f"{path}: holds no pictures")
+    return pictures
+
+
+def find_pairs(folder: Path) -> list[tuple[Path, Path]]:
+    """(noisy, clean) from `noisy/` and `clean/` folders, whatever the suffixes, or from SIDD's NOISY and GT names."""
+    sides: dict[str, dict[str, Path]] = {"noisy": {}, "clean": {}}
+    for path in find_pictures(folder):
+        parts = path.relative_to(folder).with_suffix("").parts
+        if len(parts) > 1 and parts[0].lower() in sides:
+            side, name = parts[0].lower(), "/".join(parts[1:])
+        elif match := re.fullmatch(r"(.*)(NOISY|GT)(_SRGB.*)", "/".join(parts)):
+            side, name = "noisy" if match[2] == "NOISY" else "clean", match[1] + match[3]
+        else:
+            continue
+        if (other := sides[side].setdefault(name, path)) != path:
+            raise DenoiseError(f"{path} and {other} have the same name; remove or rename one")
+    noisy, clean = sides.values()
+    if not noisy and not clean:
+        raise UsageError(f"{folder}: holds no pairs; it needs noisy/ and clean/ folders, or SIDD's layout")
+    if alone := [str((noisy | clean)[name]) for name in sorted(noisy.keys() ^ clean.keys())]:
+        raise DenoiseError(f"no partner of the same name for {_some(alone)}; add the partners or remove these")
+    pairs = [(path, clean[name]) for name, path in noisy.items()]
+    if unequal := [f"{a} ({_size(a)} against {_size(b)})" for a, b in pairs if _size(a) != _size(b)]:
+        raise DenoiseError(f"noisy and clean differ in size or type: {_some(unequal)}; make them equal or remove them")
+    return pairs
+
+
+def _size(path: Path) -> str:
+    with open_picture(path) as picture:
+        kinds = dict.fromkeys(
+            f"{p.shape[1]}×{p.shape[0]} {'colour' if p.shape[2:] else 'grey'} {p.dtype}" for p in picture.planes
+        )
+        return f"{len(picture.planes)} planes of " * (len(picture.planes) > 1) + " and ".join(kinds)
+
+
+def _some(names: list[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

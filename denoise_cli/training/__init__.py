@@ -1,0 +1,1 @@
+"""Trains a network on clean pictures, pairs, or noisy pictures alone."""

@@ -1,0 +1,130 @@
+"""Makes training examples. Each is a few crops ("views") of one picture with one noise, stacked top to bottom.
+
+An example depends on its random generator alone, so a resumed run sees what an unbroken one would have.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from denoise_cli.noise import KINDS, degrade
+from denoise_cli.noise.content import generated_picture
+from denoise_cli.noise.filters import Random, blur, log_uniform, resize
+from denoise_cli.noise.generic import add_gaussian
+from denoise_cli.samplers import turn
+from denoise_cli.training.recipe import Recipe
+
+Example = tuple[Tensor, Tensor]
+"""Noisy and clean, each (3, views × side, side)."""
+
+
+def _rgb(x: Tensor) -> Tensor:
+    return x.expand(3, -1, -1)
+
+
+@dataclass
+class Examples:
+    recipe: Recipe
+    shelves: dict[str, list[np.ndarray]]
+    """Pictures by what they are: `clean`, `pairs`, and noisy ones sorted into `independent` and `correlated`."""
+    side: int
+    views: int
+    current: Callable[[Tensor], Tensor] | None = None
+    """The network in training, as a denoiser. Neighbour subsampling corrects its target with it."""
+
+    def __post_init__(self) -> None:
+        self.shelves = {name: pictures for name, pictures in self.shelves.items() if pictures}
+        sizes = {name: np.sqrt([p.shape[0] * p.shape[1] for p in pictures]) for name, pictures in self.shelves.items()}
+        self._chances = {name: size / size.sum() for name, size in sizes.items()}
+        own = {name: size.sum() for name, size in sizes.items() if name != "clean"}
+        real = self.recipe.real if own and "clean" in sizes else float(bool(own))
+        synthetic = {"gaussian": 1.0} if self.recipe.sigmas else self.recipe.noise
+        parts = ((synthetic, 1 - real), (own, real))
+        self.shares = {
+            n: float(part * w / sum(group.values())) for group, part in parts for n, w in group.items() if part * w
+        }
+        """Each kind of example that the data allows, with its chance."""
+
+    def draw(self, rng: Random, kind: str | None = None) -> Example:
+        kind = kind or str(rng.choice(list(self.shares), p=list(self.shares.values())))
+        real = {"pairs": self._pair, "independent": self._neighbours, "correlated": self._transplanted}
+        return real[kind](rng) if kind in real else self._synthetic(rng, kind)
+
+    def _pick(self, rng: Random, shelf: str) -> np.ndarray:
+        return self.shelves[shelf][rng.choice(len(self._chances[shelf]), p=self._chances[shelf])]
+
+    def _crops(self, rng: Random, picture: np.ndarray, zoom: float = 1.0, scale: int = 1) -> Tensor:
+        final = self.side * scale
+        side = max(4, round(final / zoom))
+        if min(picture.shape[:2]) < side:
+            picture = np.pad(picture, [(0, max(0, side - n)) for n in picture.shape[:2]] + [(0, 0)], "symmetric")
+        corners = rng.integers(np.array(picture.shape[:2]) - side + 1, size=(self.views, 2))
+        crops = torch.from_numpy(np.stack([picture[y : y + side, x : x + side] for y, x in corners]))
+        x = turn(crops.permute(3, 0, 1, 2) / (255 if picture.dtype == np.uint8 else 1), int(rng.integers(8)))
+        if side != final:
+            x = resize(x.flatten(0, 1), (final, final))
+        return x.reshape(picture.shape[2], -1, final)
+
+    def _synthetic(self, rng: Random, name: str) -> Example:
+        kind, augment = KINDS[name], self.recipe.augment
+        picture, zoom = self._pick(rng, "clean"), 1.0
+        if augment == "scenes" and name == "none" and rng.random() < 0.2:
+            picture = generated_picture(rng, 2 * self.side, flat=True)
+        elif augment == "scenes" and rng.random() < kind.enlarged:
+            zoom = log_uniform(rng, 1.1, 4 if name == "sensor" else 2.6)
+        elif augment == "scenes" and rng.random() < 0.15:
+            zoom = rng.uniform(0.6, 0.9)
+        clean = _rgb(self._crops(rng, picture, zoom)).clamp(0, 1)
+        if augment == "scenes" and rng.random() < 0.25:
+            clean = clean[rng.permutation(3)]
+        if augment == "tones":
+            clean = _retoned(rng, clean)
+        if self.recipe.sigmas:
+            return add_gaussian(rng, clean, rng.choice(self.recipe.sigmas)), clean
+        return degrade(rng, clean, kind)
+
+    def _pair(self, rng: Random) -> Example:
+        noisy, clean = map(_rgb, self._crops(rng, self._pick(rng, "pairs")).chunk(2))
+        if self.recipe.augment != "scenes" or "clean" not in self.shelves or rng.random() < 0.35:
+            return noisy, clean
+        # A few pairs would be learned by heart. Another picture's detail, laid over both, leaves the noise real and
+        # at the brightness where it belongs.
+        other = _rgb(self._crops(rng, self._pick(rng, "clean"), log_uniform(rng, 1, 3.5))).clamp(0, 1) + 0.1
+        detail = (other / blur(other, log_uniform(rng, 4, 24))).clamp(0.3, 2) ** rng.uniform(0.3, 1.2)
+        new = clean * detail
+        noise = (noisy - clean) * (rng.uniform(0.6, 1.1) if rng.random() < 0.3 else 1)
+        low, high = min(0.0, float(noisy.min())), max(1.0, float(noisy.max()))
+        return (new + noise).clamp(low, high), new.clamp(low, high)
+
+    def _neighbours(self, rng: Random) -> Example:
+        """Neighbor2Neighbor (Huang et al., CVPR 2021): one pixel of each 2×2 cell is the target for the one beside it.
+
+        Their regulariser, at weight 2, is the same as taking two thirds of the estimated true gap out of the target.
+        """
+        noisy = _rgb(self._crops(rng, self._pick(rng, "independent"), scale=2))
+        row, column, across = rng.integers(2, size=3)
+        first = (..., slice(row, None, 2), slice(column, None, 2))
+        second = (..., slice(row ^ (1 - across), None, 2), slice(column ^ across, None, 2))
+        if self.current is None:
+            return noisy[first], noisy[second]
+        estimate = self.current(noisy)
+        return noisy[first], noisy[second] - (estimate[second] - estimate[first]) * (2 / 3)
+
+    def _transplanted(self, rng: Random) -> Example:
+        """The noise that the starting model removed, moved a little and laid over that model's own result."""
+        noisy, result = map(_rgb, self._crops(rng, self._pick(rng, "correlated")).chunk(2))
+        if rng.random() < 0.5:  # The result as it was keeps the model from drifting towards ever smoother pictures.
+            return noisy, result
+        return result + (noisy - result).roll(tuple(rng.integers(3, 9, size=2)), (1, 2)), result
+
+
+def _retoned(rng: Random, x: Tensor) -> Tensor:
+    """The ensemble paper's augmentation: blurring, contrast stretching and inversion."""
+    if rng.random() < 0.25:
+        x = blur(x, rng.uniform(0.3, 1.2))
+    if rng.random() < 0.25:
+        x = ((x - x.mean()) * rng.uniform(1, 1.5) + x.mean()).clamp(0, 1)
+    return 1 - x if rng.random() < 0.25 else x

@@ -1,0 +1,62 @@
+"""One step's loss: the diffusion paper's Algorithm 1, which at alpha 1 is ordinary supervised training."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import Dataset
+
+from denoise_cli.models.network import Network
+from denoise_cli.samplers import diffuse, turn
+from denoise_cli.training.examples import Examples
+from denoise_cli.training.losses import LOSSES
+from denoise_cli.training.recipe import Recipe
+
+Batch = tuple[Tensor, Tensor, Tensor]
+"""Noisy and clean examples, and an alpha for each of their views."""
+
+
+class Batches(Dataset[Batch]):
+    """One worker's share of each step's batch."""
+
+    def __init__(self, examples: Examples, stream: int, rank: int, workers: int) -> None:
+        self.examples, self.stream, self.rank = examples, stream, rank
+        self.count = -(-examples.recipe.batch // (examples.views * workers))
+
+    def __getitem__(self, step: int) -> Batch:
+        recipe = self.examples.recipe
+        rng = np.random.default_rng([recipe.seed, self.stream, self.rank, step])
+        noisy, clean = zip(*(self.examples.draw(rng) for _ in range(self.count)), strict=True)
+        crops = self.count * recipe.views
+        alpha = np.where(rng.random(crops) < recipe.interpolated, rng.random(crops), 1)
+        return torch.stack(noisy), torch.stack(clean), torch.from_numpy(alpha).float()
+
+
+class Objective(nn.Module):
+    def __init__(self, network: Network, recipe: Recipe, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.network, self.recipe, self.dtype = network, recipe, dtype
+
+    def forward(self, noisy: Tensor, clean: Tensor, alpha: Tensor) -> Tensor:
+        survey = self.network.survey(noisy).repeat_interleave(self.recipe.views, 0)
+        noisy, clean = (x.unflatten(2, (self.recipe.views, -1)).transpose(1, 2).flatten(0, 1) for x in (noisy, clean))
+        start, inner = clean, alpha < 1
+        if self.recipe.own_states and inner.any():
+            # A sampler never has the clean picture, only its own earlier estimate, made from another side.
+            with torch.no_grad():
+                first = turn(
+                    self._estimate(turn(noisy[inner], 7), torch.ones_like(alpha[inner]), survey[inner]), 7, back=True
+                )
+            start = clean.index_put((inner,), first)
+        state = diffuse(start, noisy, alpha[:, None, None, None])
+        return LOSSES[self.recipe.loss](self._estimate(state, alpha, survey), clean)
+
+    @torch.no_grad()
+    def denoise(self, noisy: Tensor) -> Tensor:
+        """One example, with the weights as they are now."""
+        x = noisy[None].to(next(self.parameters()).device)
+        return self._estimate(x, x.new_ones(1), self.network.survey(x))[0].cpu()
+
+    def _estimate(self, x: Tensor, alpha: Tensor, survey: Tensor) -> Tensor:
+        x = x.contiguous(memory_format=torch.channels_last)
+        estimate: Tensor = x - self.network(x, alpha, survey, self.dtype)
+        return estimate
