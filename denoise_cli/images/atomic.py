@@ -19,6 +19,8 @@ def atomic_write(target: Path) -> Iterator[Path]:
     digest = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
     temporary = target.parent / f".denoise-{digest}.part"
     try:
+        if target.exists() and not target.is_file():
+            raise OSError("it is a folder or a device")
         target.parent.mkdir(parents=True, exist_ok=True)
         temporary.unlink(missing_ok=True)
         yield temporary

@@ -89,7 +89,8 @@ class AvifAnimation(Picture):
             save_all=True,
             append_images=rest,
             duration=[round(1e3 * (frame.seconds or 0)) for frame in output.frames],
-            quality=output.quality_or(QUALITY),
+            # Alpha is coded at the colours' quality, so only the top one keeps it.
+            quality=100 if output.frames[0].alpha else output.quality_or(QUALITY),
             speed=_SPEED,
             icc_profile=self.metadata.icc,
             exif=self.metadata.exif,

@@ -39,7 +39,7 @@ class BmpPicture(Picture):
         with BmpImagePlugin.BmpImageFile(self.path) as image:
             for rows in bands(pixels):
                 band = image.crop((0, rows.start, frame.width, min(rows.stop, frame.height)))
-                pixels[rows] = np.atleast_3d(band.convert(self._mode))
+                pixels[rows] = np.atleast_3d(np.asarray(band.convert(self._mode)))
         return pixels
 
     def _rewrite(self, output: Output) -> None:

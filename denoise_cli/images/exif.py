@@ -86,6 +86,8 @@ def from_tiff(directory: ifd.Directory) -> Metadata:
     children = {code: child for code, child in directory.children.items() if code in (ifd.EXIF, ifd.GPS)}
     moves: list[str] = []
     attach(metadata, build(ifd.Directory(directory.order, tags, children), moves))
+    if not children and tags.keys() <= set(RESOLUTION):
+        metadata.exif = b""
     if moves:
         metadata.other.append("maker note's position")
     return metadata

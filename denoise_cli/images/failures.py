@@ -9,7 +9,8 @@ from denoise_cli.errors import DenoiseError
 
 def cause(error: Exception) -> str:
     """An exception's message on one short line."""
-    return " ".join(str(error).split())[:160] or type(error).__name__
+    text = "".join(letter if letter.isprintable() else " " for letter in str(error)[:160])
+    return " ".join(text.split()) or type(error).__name__
 
 
 @contextmanager

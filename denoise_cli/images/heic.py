@@ -12,6 +12,7 @@ from denoise_cli.images.metadata import Metadata
 from denoise_cli.images.output import Output
 
 QUALITY = 75
+_CHROMA_FORMAT = 16
 _TILE = 1024
 """Phones decode large pictures only as grids of tiles."""
 
@@ -25,11 +26,19 @@ class HeicPicture(heif.HeifPicture):
 
     def _frame(self, alone: Container) -> Frame:
         image = _opened(alone)
-        bands = image.mode.partition(";")[0]
-        return Frame.plain(*image.size[::-1], len(bands), image.info["bit_depth"], premultiplied=bands.endswith("a"))
+        (width, height), bands = image.size, image.mode.partition(";")[0]
+        grey = heif.described(alone, alone.primary, b"hvcC")[_CHROMA_FORMAT] & 3 == 0
+        return Frame.plain(
+            height,
+            width,
+            (1 if grey else 3) + image.has_alpha,
+            image.info["bit_depth"],
+            premultiplied=bands.endswith("a"),
+        )
 
     def _decode(self, index: int) -> np.ndarray:
-        return np.array(_opened(self._alone(index)))
+        # Grey with alpha is decoded as RGBA.
+        return np.atleast_3d(np.asarray(_opened(self._alone(index))))[..., -self._frames[index].samples :].copy()
 
     def _encode(self, alone: Container, frame: Frame, pixels: np.ndarray, quality: int | None) -> bytes:
         return _encode(frame, pixels, heif.coding(alone), quality, _opened(alone).info.get("chroma", 420))
@@ -48,7 +57,7 @@ def _encode(frame: Frame, pixels: np.ndarray, coding: heif.Coding, quality: int 
     pillow_heif.encode(
         mode,
         (frame.width, frame.height),
-        np.ascontiguousarray(pixels).reshape(-1).view(np.uint8).data,
+        pixels.ravel().view(np.uint8).data,
         file,
         # Alpha is coded at the colours' quality, so only lossless coding keeps it.
         quality=-1 if quality == 100 or frame.alpha else quality,

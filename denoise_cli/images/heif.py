@@ -1,4 +1,4 @@
-"""What HEIC and AVIF share. New pixels are coded apart and swapped into the old container, so the rest stays as it is."""
+"""What HEIC and AVIF share. New pixels are coded apart and swapped into the old container, so the rest stays."""
 
 import struct
 from abc import abstractmethod
@@ -14,7 +14,7 @@ from denoise_cli.images.output import Output
 from denoise_cli.images.picture import Picture
 
 Coding = tuple[int, int, int]
-"""Colour primaries, transfer function and matrix, by their H.273 codes. Matrix 0 is plain RGB, as lossless files use."""
+"""Colour primaries, transfer function and matrix, by their H.273 codes. Matrix 0 is plain RGB, for lossless files."""
 
 _UNSPECIFIED, _BT601 = 2, 6
 _ALPHA_URNS = (b"\0\0\0\0urn:mpeg:mpegB:cicp:systems:auxiliary:alpha", b"\0\0\0\0urn:mpeg:hevc:2015:auxid:1")
@@ -29,6 +29,7 @@ def parts(container: Container, number: int) -> set[int]:
     """The items that hold a picture's pixels: itself, its tiles, its alpha and the alpha's tiles."""
     items = container.items
     found = {number, *items[number].references.get(b"dimg", ())}
+    found |= {tile for each in found for tile in items[each].references.get(b"dimg", ())}
     for other, item in items.items():
         if item.find(b"auxC", _ALPHA_URNS) and found.intersection(item.references.get(b"auxl", ())):
             found |= {other, *item.references.get(b"dimg", ())}
@@ -157,7 +158,7 @@ class HeifPicture(Picture):
 
 
 def _with_brands(old: bytes, new: bytes) -> bytes:
-    """The old file's brands, with the new coding's profile in place of the old one's."""
+    """The old file's brands, less any AV1 profile that the new coding does not meet."""
     profiles = (b"MA1A", b"MA1B")
     listed, fresh = ([brands[at : at + 4] for at in range(8, len(brands), 4)] for brands in (old, new))
     kept = [brand for brand in listed if brand not in profiles or brand in fresh]

@@ -1,4 +1,4 @@
-"""TIFF directories, read and written with their values as bytes. TIFF, EXIF, MPF and most RAW files are made of them."""
+"""TIFF directories, read and written with their values as bytes. EXIF, MPF and most RAW files use them too."""
 
 import os
 import struct
@@ -22,6 +22,8 @@ class Tag:
     data: bytes
     origin: int = field(default=0, compare=False)
     """Where the value lay in its file, or 0 if it lay in the directory itself."""
+    overrun: bytes = field(default=b"", compare=False)
+    """The bytes after a maker note, where some cameras' last value ends."""
 
 
 @dataclass
@@ -29,6 +31,8 @@ class Directory:
     order: str = "<"
     tags: dict[int, Tag] = field(default_factory=dict)
     children: dict[int, "Directory"] = field(default_factory=dict)
+    repeats: list[tuple[int, Tag]] = field(default_factory=list)
+    """Second tags of one code. Micro-Manager, for one, writes a description for OME and another for ImageJ."""
     next: int = field(default=0, compare=False)
 
     def data(self, code: int) -> bytes:
@@ -50,6 +54,7 @@ class Directory:
 
     def drop(self, codes: Collection[int]) -> None:
         self.tags = {code: tag for code, tag in self.tags.items() if code not in codes}
+        self.repeats = [(code, tag) for code, tag in self.repeats if code not in codes]
 
     @property
     def maker_note(self) -> Tag | None:
@@ -67,7 +72,10 @@ class _Structure:
 
 
 class Reader(_Structure):
-    """Raises ValueError for an unreadable directory. An unreadable tag is left out, and sets `damaged`."""
+    """Raises ValueError for an unreadable directory.
+
+    An unreadable tag is left out and sets `damaged`; a page's own tag that lies past the end also sets `cut`.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self._size = self._budget = file.seek(0, os.SEEK_END)
@@ -77,7 +85,7 @@ class Reader(_Structure):
             raise ValueError("no TIFF header")
         super().__init__(file, "<" if head[:2] == b"II" else ">", head[2:] in (b"+\0", b"\0+"))
         self.first: int = self._offset.unpack(self._read(self._offset.size, self._offset.size))[0]
-        self.damaged = False
+        self.damaged = self.cut = False
 
     def directory(self, offset: int) -> Directory:
         # Tags may overlap or point in circles, so reading is capped by the size of the file.
@@ -113,8 +121,13 @@ class Reader(_Structure):
             try:
                 size = _SIZES[kind] * length
                 origin = self._offset.unpack(value)[0] if size > len(value) else 0
+                self.cut |= depth == 0 and origin + size > self._size
                 data = self._read(origin, size) if size > len(value) else value[:size]
-                directory.tags[code] = Tag(kind, data, origin)
+                if code in directory.tags:
+                    directory.repeats.append((code, Tag(kind, data)))
+                    continue
+                overrun = self.file.read(8) if code == MAKER_NOTE and origin else b""
+                directory.tags[code] = Tag(kind, data, origin, overrun)
                 if code in (EXIF, GPS, INTEROPERABILITY) or (kind in (IFD, IFD8) and code != SUB_IFDS):
                     child = directory.number(code)
                     del directory.tags[code]
@@ -141,14 +154,15 @@ class Writer(_Structure):
         self._pinned = pinned if pinned and pinned.origin >= self._end else None
         self.moved_notes: set[bytes] = set()
         """The first bytes of each maker note that is not where it was."""
+        self._reserved = range(0)
         if self._pinned:
-            file.seek(self._pinned.origin)
-            file.write(self._pinned.data)
+            start = file.seek(self._pinned.origin)
+            self._reserved = range(start, start + file.write(self._pinned.data + self._pinned.overrun))
 
     def append(self, data: bytes | memoryview, aligned: bool = True) -> int:
-        start, pinned = self._end + (aligned and self._end % 2), self._pinned
-        if pinned and pinned.origin - len(data) < start < pinned.origin + len(pinned.data):
-            start = pinned.origin + len(pinned.data) + 1 & ~1
+        start = self._end + (aligned and self._end % 2)
+        if self._reserved.start - len(data) < start < self._reserved.stop:
+            start = self._reserved.stop + self._reserved.stop % 2
         self.file.seek(start)
         self._end = start + self.file.write(data)
         return start
@@ -163,9 +177,10 @@ class Writer(_Structure):
         tags = dict(directory.tags)
         for code, child in directory.children.items():
             tags[code] = Tag(self.offset_kind, self._offset.pack(self.directory(child, chained=False)[0]))
-        start = self.append(bytes(self._count.size + len(tags) * self._entry.size + self._offset.size))
-        table, positions = bytearray(self._count.pack(len(tags))), {}
-        for code, tag in sorted(tags.items()):
+        entries = sorted([*tags.items(), *directory.repeats], key=lambda entry: entry[0])
+        start = self.append(bytes(self._count.size + len(entries) * self._entry.size + self._offset.size))
+        table, positions = bytearray(self._count.pack(len(entries))), {}
+        for code, tag in entries:
             value = tag.data
             positions[code] = start + len(table) + self._entry.size - self._offset.size
             if len(value) > self._offset.size:

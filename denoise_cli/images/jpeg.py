@@ -4,6 +4,7 @@ import io
 import struct
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -85,13 +86,13 @@ class JpegPicture(Picture):
         # Editors often leave the index of a file whose further pictures they dropped. A cut file has part of them.
         if len(self._data) == self._streams[0].end:
             self._entries = self._entries[:1]
-        for entry in self._entries:
-            if entry.start and self._data.startswith(START, entry.start):
-                self._stream(entry.start)
+        last = max((entry.start for entry in self._entries), default=0)
+        if last and self._data.startswith(START, last):
+            self._stream(last)
 
     def _decode(self, index: int) -> np.ndarray:
         stream = self._streams[index]
-        data = memoryview(self._data)[stream.start : stream.end]
+        data: Any = memoryview(self._data)[stream.start : stream.end]
         pixels: np.ndarray = imagecodecs.jpeg8_decode(data)
         # libjpeg paints mid-grey once a scan runs out of data. Only such a scan would go on to read added bytes.
         if np.all(pixels[-1, -1].flat[:3] >> self._frames[index].bits - 8 == 128):
@@ -127,9 +128,15 @@ class JpegPicture(Picture):
 
 
 def _write_stream(output: Output, frame: Frame, pixels: np.ndarray, segments: list[Segment]) -> None:
-    inks = {"colorspace": "CMYK", "outcolorspace": "CMYK"} if frame.colours == 4 else {}
-    level = output.quality_or(QUALITY)
-    data = imagecodecs.jpeg8_encode(for_codec(pixels), level, subsampling="444", bitspersample=frame.bits, **inks)
+    inks = "CMYK" if frame.colours == 4 else None
+    data = imagecodecs.jpeg8_encode(
+        for_codec(pixels),
+        output.quality_or(QUALITY),
+        colorspace=inks,
+        outcolorspace=inks,
+        subsampling="444",
+        bitspersample=frame.bits,
+    )
     if inks:  # JFIF implies grey or YCbCr.
         segments = [segment for segment in segments if segment.offset or segment.marker != jpeg_segments.APP0]
     own_jfif = 2 + int.from_bytes(data[4:6]) if data[3] == jpeg_segments.APP0 else 0

@@ -46,9 +46,9 @@ def read_header(file: BinaryIO) -> list[Segment]:
         raise ValueError("no start marker")
     segments: list[Segment] = []
     while not segments or segments[-1].marker != SCAN:
-        pair = file.read(2)
+        pair, limit = file.read(2), file.tell() + _ROOM
         while not _MARKER.match(pair):  # Decoders pass over padding between segments.
-            if not (byte := file.read(1)):
+            if not (byte := file.read(1)) or file.tell() > limit:
                 raise ValueError("it ends before its pixels")
             pair = pair[1:] + byte
         size = int.from_bytes(file.read(2)) - 2
@@ -60,7 +60,7 @@ def read_header(file: BinaryIO) -> list[Segment]:
 
 def read_scans(data: bytes, position: int) -> tuple[list[Segment], int]:
     """The metadata segments between the scans from `position` on, and the position after the end marker."""
-    segments = []
+    segments: list[Segment] = []
     while (match := _MARKER.search(data, position)) and (marker := match[0][1]) != START[1]:
         if marker == END:
             return segments, match.end()

@@ -14,7 +14,7 @@ from denoise_cli.images.atomic import atomic_write
 from denoise_cli.images.convert import Conversion
 from denoise_cli.images.failures import cause, missing_extra, reading
 from denoise_cli.images.formats import FORMATS, Format, identify
-from denoise_cli.images.frame import Frame, Plane
+from denoise_cli.images.frame import Frame, Plane, copy_samples
 from denoise_cli.images.metadata import Metadata
 from denoise_cli.images.output import Output
 
@@ -107,9 +107,12 @@ class Picture(ABC):
         """A plane's values in a contiguous array that the caller owns. Safe from any thread, also while saving."""
         frame, part = self._places[index]
         with self._lock:
-            if self._frames[frame].is_one_plane:
-                return np.ascontiguousarray(self._take(frame)[..., part])
-            return self._keep(frame)[..., part].copy()
+            stored = (self._take if self._frames[frame].is_one_plane else self._keep)(frame)[..., part]
+            if stored.flags.c_contiguous and frame not in self._cache:
+                return stored
+            plane = np.empty(stored.shape, stored.dtype)
+            copy_samples(np.atleast_3d(plane), np.atleast_3d(stored))
+        return plane
 
     def _is_opaque(self) -> bool:
         frame = self._frames[0]
@@ -126,12 +129,12 @@ class Picture(ABC):
             pixels = self._take(index)
         alpha = pixels[..., frame.colours : frame.colours + 1]
         # The colours under full transparency stay, since a colour key lives there.
-        visible = alpha != 0 if frame.alpha and not alpha.all() else True
+        visible = alpha[..., 0] if frame.alpha else None
         for part, result in zip(frame.parts, results, strict=True):
             stored = np.atleast_3d(pixels[..., part])
             if frame.premultiplied and frame.dtype.kind == "u":
                 result = np.minimum(result, np.maximum(stored, alpha))
-            np.copyto(stored, result, where=visible)
+            copy_samples(stored, result, visible)
         return pixels
 
     def save(

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -92,12 +93,13 @@ def _compressed(pixels: np.ndarray, bits: int) -> Iterator[memoryview]:
     """Pixel data in chunk-sized pieces. One fixed filter and libdeflate are far faster than libpng at any setting."""
     rows = pixels.reshape(len(pixels), -1)
     rows = packed_rows(rows, bits) if bits < 8 else np.ascontiguousarray(rows, f">u{bits // 8}").view(np.uint8)
-    filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+    filtered: Any = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
     filtered[:, 0], filtered[0, 1:] = _UP_FILTER, rows[0]
     np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
     del rows
     # Handed a buffer, the codec returns a view of it and so makes no copy.
-    data = memoryview(imagecodecs.deflate_encode(filtered, 1, out=np.empty(filtered.size * 65 // 64 + 256, np.uint8)))
+    room: Any = np.empty(filtered.size * 65 // 64 + 256, np.uint8)
+    data = memoryview(imagecodecs.deflate_encode(filtered, 1, out=room))
     return (data[start : start + _CHUNK_SIZE] for start in range(0, len(data), _CHUNK_SIZE))
 
 

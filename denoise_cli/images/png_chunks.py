@@ -105,7 +105,8 @@ def _read_chunk(metadata: Metadata, kind: bytes, body: bytes, inflate: _Inflater
 
 def _read_text(metadata: Metadata, keyword: bytes, text: bytes) -> None:
     if keyword.startswith(_RAW_PROFILE):  # ImageMagick's form: a name, a length and hexadecimal digits, on lines.
-        text = bytes.fromhex(text.split(b"\n", 3)[3].decode())
+        _, _, length, digits = text.split(b"\n", 3)
+        text = bytes.fromhex(digits.translate(None, b" \n")[: 2 * int(length)].decode())
     name = keyword.removeprefix(_RAW_PROFILE).lower()
     if keyword == _XMP or name == b"xmp":
         metadata.xmp = text

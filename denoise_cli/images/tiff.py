@@ -37,15 +37,16 @@ class _Page:
 
 class TiffPicture(Picture):
     def _open(self) -> list[Frame]:
-        # Left to itself, tifffile opens the other files of an OME set, and guesses at ScanImage's pages.
-        tiff = tifffile.TiffFile(self.path, _multifile=False, is_scanimage=False)
+        # Left to itself, tifffile opens the other files of a set, and guesses at ScanImage's pages.
+        tiff = tifffile.TiffFile(self.path, _multifile=False, is_mmstack=False, is_ndtiff=False, is_scanimage=False)
         self._tiff = self._resources.enter_context(tiff)
         self._reader = ifd.Reader(self._resources.enter_context(self.path.open("rb")))
         first = self._reader.directory(self._reader.first)
         self._check_size(tiff.pages.first.imagelength, tiff.pages.first.imagewidth)
         self._microscopy = tiff_stacks.is_microscopy(tiff)
+        self._samples_are_channels = tiff_stacks.samples_are_channels(tiff)
         self._pages = self._list_pages()
-        if self._microscopy:
+        if self._microscopy or tiff.is_shaped:
             first.drop([ifd.DESCRIPTION])
         self.metadata = exif.from_tiff(first)
         if self._microscopy:
@@ -56,6 +57,8 @@ class TiffPicture(Picture):
 
     def _list_pages(self) -> list[_Page]:
         offsets = self._reader.chain()
+        if self._reader.cut:
+            raise ValueError("a tag lies past its end")
         count = max(tiff_stacks.plane_count(self._tiff), len(offsets))
         channels = tiff_stacks.channels(self._tiff, count)
         layouts: dict[Layout, Layout] = {}
@@ -99,7 +102,8 @@ class TiffPicture(Picture):
         dtype = np.dtype(np.uint8) if page.dtype.kind == "b" else page.dtype.newbyteorder("=")
         if not isinstance(bits, int) or (bits < 8 and bits not in (1, 2, 4)):
             raise NotImplementedError(f"samples of {bits} bits")
-        planar, obsolete = page.planarconfig == 2 and samples > 1, ()
+        planar = page.planarconfig == 2 and samples > 1
+        obsolete: tuple[int, ...] = ()
         if photometric == YCBCR and page.compression in _JPEG_COMPRESSIONS and not planar:
             photometric, obsolete = RGB, _YCBCR_TAGS
         elif photometric == PALETTE and samples == 1 and (palette := self._palette(page)) is not None:
@@ -108,16 +112,18 @@ class TiffPicture(Picture):
         if dtype.kind != "u" or bits > 16:
             bits = 8 * dtype.itemsize
         extras = page.extrasamples[: samples - 1]
-        colours = {MASK: 0, RGB: 3}.get(photometric, samples - len(extras))
+        colours = {MASK: 0, RGB: min(samples, 3)}.get(photometric, samples - len(extras))
         if photometric in (MIN_IS_WHITE, MIN_IS_BLACK):  # Extra samples are further channels, up to the alpha.
             colours = 1 + next((place for place, extra in enumerate(extras) if extra), samples - 1)
+        if planar and self._samples_are_channels:
+            colours = samples
         alpha = next(iter(page.extrasamples[colours - samples :]), 2) if 0 < colours < samples else 0
-        is_colour = (photometric, colours) in ((RGB, 3), (INKS, 4)) and not self._tiff.is_lsm
+        is_colour = (photometric, colours) in ((RGB, 3), (INKS, 4)) and not (planar and self._samples_are_channels)
         frame = Frame(
-            *(page.imagelength, page.imagewidth, samples, min(colours, samples), dtype, max(bits, 8), bool(alpha)),
+            *(page.imagelength, page.imagewidth, samples, colours, dtype, max(bits, 8), bool(alpha)),
             premultiplied=alpha == 1 and photometric in (MIN_IS_BLACK, RGB),
-            separate=colours > 1 and not (is_colour and samples >= colours),
-            measured=True,
+            separate=colours > 1 and not is_colour,
+            measured=obsolete != _PALETTE_TAGS,
         )
         tile = (page.tilelength, page.tilewidth) if page.is_tiled else None
         if tile:
@@ -147,7 +153,7 @@ class TiffPicture(Picture):
         if pixels.dtype == bool:
             pixels = pixels.astype(np.uint8)
         if stored.obsolete == _PALETTE_TAGS:
-            return np.asarray(self._palette(page))[pixels[..., 0]]
+            return np.take(np.asarray(self._palette(page)), pixels[..., 0], axis=0)
         if layout.bits < 8:
             pixels *= 255 // (2**layout.bits - 1)
         return layout.flipped(pixels)
@@ -173,6 +179,8 @@ class TiffPicture(Picture):
         big = self._reader.big or (not unlisted and tiff_writer.needs_bigtiff(layouts))
         tiff_writer.write_pages(output, layouts, self._directories(output, unlisted), big)
         exif.note_damage(self._reader, output.notes)
+        if self._tiff.is_micromanager:
+            output.notes.append("Micro-Manager's own index is not kept; open the result as an OME-TIFF")
 
 
 def write(output: Output, metadata: Metadata) -> None:

@@ -4,13 +4,18 @@ import html
 import math
 from pathlib import Path
 
-
 import numpy as np
 import tifffile
 
 
 def is_microscopy(tiff: tifffile.TiffFile) -> bool:
     return bool(tiff.is_imagej or tiff.is_ome or tiff.is_lsm or tiff.is_stk)
+
+
+def samples_are_channels(tiff: tifffile.TiffFile) -> bool:
+    """Whether pages that call themselves RGB hold fluorescence channels."""
+    axes = tiff.series[0].axes if tiff.is_shaped and tiff.pages.first.planarconfig == 2 else ""
+    return bool(tiff.is_lsm or axes.endswith("CYX"))
 
 
 def plane_count(tiff: tifffile.TiffFile) -> int:
@@ -42,10 +47,6 @@ def channels(tiff: tifffile.TiffFile, count: int) -> dict[int, tuple[int, int]]:
             for place, index in enumerate(indices):
                 if index is not None:
                     found[index] = (image if tiff.is_ome else 0, place // run % total)
-    if tiff.is_ome and "FileName" not in tiff.pages.first.description:
-        stated = sum(series.size // series.keyframe.size for series in tiff.series)
-        if count < stated:
-            raise ValueError(f"it holds fewer than its {stated} planes")
     return found
 
 

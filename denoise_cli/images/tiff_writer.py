@@ -105,7 +105,7 @@ def _blocks(pixels: np.ndarray, layout: Layout, order: str) -> Iterator[bytes]:
         if layout.predicted:
             block = np.concatenate([block[:, :1], block[:, 1:] - block[:, :-1]], axis=1)
         if layout.bits == 8 * block.itemsize:
-            data = block.astype(block.dtype.newbyteorder(order), copy=False).tobytes()
+            data = block.astype(order + block.dtype.str[1:], copy=False).tobytes()
         else:
             data = packed_rows(block.reshape(len(block), -1), layout.bits).tobytes()
         yield bytes(imagecodecs.deflate_encode(data, 1)) if layout.compressed else data

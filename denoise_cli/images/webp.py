@@ -8,7 +8,7 @@ import imagecodecs
 import numpy as np
 
 from denoise_cli.images import exif
-from denoise_cli.images.frame import Frame
+from denoise_cli.images.frame import Frame, for_codec
 from denoise_cli.images.metadata import Metadata
 from denoise_cli.images.output import Output
 from denoise_cli.images.picture import Picture
@@ -88,8 +88,8 @@ def _canvas(chunks: Chunks) -> tuple[int, int, bool]:
 
 def _coded(pixels: np.ndarray, quality: int) -> bytes:
     """The chunks that code one frame. For lossless coding the level is effort, not quality."""
-    level, method = (20, 1) if quality == 100 else (quality, 2)
-    data = imagecodecs.webp_encode(np.ascontiguousarray(pixels), level, lossless=quality == 100, method=method)
+    level, method = (25, 0) if quality == 100 else (quality, 2)
+    data = imagecodecs.webp_encode(for_codec(pixels), level, lossless=quality == 100, method=method)
     return _joined({kind: body for kind, body in _read_chunks(bytes(data[12:])) if kind in _CODED})
 
 
@@ -99,7 +99,7 @@ def _write(output: Output, chunks: Chunks, quality: int) -> None:
     if chunks or first.alpha:
         flags = sum(_FLAGS.get(kind, 0) for kind in chunks) + _ALPHA * first.alpha
         file.write(_joined({b"VP8X": struct.pack("<I", flags) + _size_field(first)}))
-    early = {kind: chunks[kind] for kind in (b"ICCP", b"ANIM") if kind in chunks}
+    early: Chunks = {kind: chunks[kind] for kind in (b"ICCP", b"ANIM") if kind in chunks}
     file.write(_joined(early))
     for frame, pixels in output.each():
         coded = _coded(pixels, quality)
