@@ -2,6 +2,7 @@
 
 import html
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,8 @@ def channels(tiff: tifffile.TiffFile, count: int) -> dict[int, tuple[int, int]]:
         total = max(int((tiff.imagej_metadata or {}).get("channels", 1)), 1)
         return {index: (0, index % total) for index in range(count) if index % total}
     found = {}
-    if count > 1 and (tiff.is_ome or tiff.is_shaped):
+    # tifffile makes room for every plane that the XML states, however few the file has.
+    if count > 1 and (tiff.is_ome or tiff.is_shaped) and _stated_planes(tiff.pages.first.description) < count + 10**6:
         for image, series in enumerate(tiff.series):
             before, axis, _ = series.axes.partition("C")
             total = series.shape[len(before)] if axis else 1
@@ -48,6 +50,11 @@ def channels(tiff: tifffile.TiffFile, count: int) -> dict[int, tuple[int, int]]:
                 if index is not None:
                     found[index] = (image if tiff.is_ome else 0, place // run % total)
     return found
+
+
+def _stated_planes(ome_xml: str) -> int:
+    images = re.findall(r"Pixels\s[^<>]*", ome_xml)
+    return sum(math.prod(map(int, re.findall(r"\bSize[ZCT]=.(\d+)", image))) for image in images)
 
 
 def is_lookup_table(colours: np.ndarray, microscopy: bool) -> bool:

@@ -110,6 +110,13 @@ def test_a_compressed_text_bomb_is_carried_but_not_inflated(tmp_path, monkeypatc
     assert "damaged zTXt chunk" in rewrite(source, "jpeg")[1][0]
 
 
+def test_ome_xml_that_states_billions_of_planes_costs_nothing(tmp_path):
+    tifffile.imwrite(source := tmp_path / "a.tif", speckle(2, 8, 8), ome=True, metadata={"axes": "CYX"})
+    tifffile.tiffcomment(source, tifffile.tiffcomment(source).replace('SizeT="1"', 'SizeT="2000000000"').encode())
+    with open_picture(source) as picture:
+        assert len(picture.planes) == 2
+
+
 def original(name, folder):
     if name == "mpo":
         first = Image.open(camera_jpeg(folder / "a.jpg"))
