@@ -1,8 +1,9 @@
 """The only inference path: range, padding, tiles, sampler and strength."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,14 @@ from denoise_cli.device import DTYPES, choose_device, choose_precision, is_out_o
 from denoise_cli.errors import DenoiseError, UsageError
 from denoise_cli.images import MAX_PIXELS, Picture, format_named, open_picture
 from denoise_cli.lanes import in_lanes
-from denoise_cli.levels import Levels, restore_mean, widen
+from denoise_cli.levels import Levels, MeanKeeper, widen
 from denoise_cli.models.checkpoint import load_network
 from denoise_cli.models.manifest import find_weights
 from denoise_cli.models.network import BLOCK, Network
 from denoise_cli.planes import ScaledPlanes, array_planes
 from denoise_cli.samplers import SAMPLERS, turning
 from denoise_cli.settings import DEFAULT_MODEL, SMALLEST_TILE, Settings
-from denoise_cli.tiling import Box, plan_tiles, sample_grid
+from denoise_cli.tiling import Box, plan_tiles, round_up, sample_grid
 
 LUMA = (0.299, 0.587, 0.114)
 SURVEYED_BLOCKS = 400
@@ -48,6 +49,8 @@ class Denoiser:
             name = "this network" if isinstance(model, Network) else model
             raise UsageError(f"{name} is not a diffusion model and denoises in one pass; drop --sampler and --steps")
         self._side = settings.tile or math.isqrt(tile_memory(self.device) // (4 * self.network.floats_per_pixel))
+        self.reach = round_up(self.network.reach, self.network.multiple) * settings.chosen_steps
+        """How far around a part of a picture the whole sampler looks."""
         reuse_buffers()
 
     def __call__(self, noisy: ArrayLike, axes: str | None = None, *, levels: Levels | None = None) -> np.ndarray:
@@ -84,13 +87,14 @@ class Denoiser:
         with open_picture(source, max_pixels) as picture:
             if target.exists() and target.samefile(source):
                 raise UsageError(f"{target}: is the input, which is never replaced; choose another name")
-            if format is None and target.suffix.lower() == source.suffix.lower():
-                format = picture.format.output
             chosen = format_named(format or target.suffix or picture.format.output)
-            with closing(self.denoise_picture(picture, advance)) as planes:  # type: ignore[type-var]
-                return picture.save(target, planes, chosen, quality)
+            try:
+                with closing(self.denoise_picture(picture, advance)) as planes:
+                    return picture.save(target, planes, chosen, quality)
+            except MemoryError as error:
+                raise DenoiseError(f"{source}: too large for the free memory; close other programs") from error
 
-    def denoise_picture(self, picture: Picture, advance: Advance = _ignore) -> Iterator[np.ndarray]:
+    def denoise_picture(self, picture: Picture, advance: Advance = _ignore) -> Generator[np.ndarray, None, None]:
         """Its planes in order. Only a few are in memory at once."""
         source, count = ScaledPlanes(picture.planes, picture.read), len(picture.planes)
         return in_lanes(
@@ -107,7 +111,7 @@ class Denoiser:
         out: np.ndarray | None = None,
         whole: np.ndarray | None = None,
     ) -> np.ndarray:
-        """One grey (H, W) or colour (H, W, 3) plane. If it is a part of `whole`, that is where the noise is surveyed."""
+        """One grey (H, W) or colour (H, W, 3) plane. For a part of a picture, the noise is surveyed in `whole`."""
         out = np.empty(pixels.shape, pixels.dtype) if out is None else out
         if self.settings.strength == self.settings.chosen_chroma_strength == 0:
             out[...] = pixels
@@ -129,7 +133,7 @@ class Denoiser:
 
     def _upload(self, pixels: np.ndarray) -> Tensor:
         """Pixels travel in their own type, and become floats on the device."""
-        values = torch.from_numpy(np.require(pixels, requirements="CW"))
+        values = torch.from_numpy(pixels.copy())
         if self.device.type == "cuda":
             values = values.pin_memory()
         if self.device.type == "mps" and widen(values[:0]).dtype == torch.float64:
@@ -140,7 +144,7 @@ class Denoiser:
         return levels.normalise(values).to(self.device).expand(-1, -1, 3)[None].permute(0, 3, 1, 2)
 
     def _survey(self, pixels: np.ndarray, levels: Levels) -> Tensor:
-        rows, columns = sample_grid(*pixels.shape[:2], BLOCK, SURVEYED_BLOCKS)
+        rows, columns = sample_grid(pixels.shape[0], pixels.shape[1], BLOCK, SURVEYED_BLOCKS)
         return self.network.survey(self._show(self._upload(pixels[rows].take(columns, 1)), levels))
 
     def _fill(
@@ -149,24 +153,20 @@ class Denoiser:
         """Several steps reach further, so they get larger regions, and each pass over a region is tiled in turn."""
         steps, network = self.settings.chosen_steps, self.network
         height, width, channels = pixels.shape
-        regions = plan_tiles(height, width, side * min(steps, 2), network.reach * steps, network.multiple)
-        stored = torch.from_numpy(np.empty(0, pixels.dtype))
-        unrounded = torch.empty(pixels.shape, dtype=widen(stored).dtype) if levels.keep_mean else None
+        regions = plan_tiles(height, width, side * min(steps, 2), self.reach, network.multiple)
+        keeper = MeanKeeper(levels)
         for region in regions:
             values = self._upload(_window(pixels, region.window))
-            noise = self._sample(self._show(values, levels), survey, side, region.kept)
-            result = torch.add(
-                widen(values[region.kept]), self._weigh(noise, channels).to(values.device), alpha=-levels.span
-            )
-            if unrounded is None:
-                out[region.centre] = levels.store(result, values.dtype).cpu().numpy()
+            noise = self._weigh(self._sample(self._show(values, levels), survey, side, region.kept), channels)
+            noise = noise.to(values.device)
+            result = torch.add(widen(values[region.kept]), noise, alpha=-levels.span)
+            if levels.keep_mean:
+                keeper.add(result.cpu(), noise.cpu())
             else:
-                unrounded[region.centre] = result
+                out[region.centre] = levels.store(result, values.dtype).cpu().numpy()
             advance(1 / len(regions))
-        if unrounded is not None:
-            original = torch.from_numpy(np.require(pixels, requirements="CW"))
-            unrounded += restore_mean(unrounded.view(-1, channels), original.view(-1, channels), levels)
-            out[...] = levels.store(unrounded, stored.dtype).numpy()
+        for region, stored in zip(regions, keeper.stored(values.dtype), strict=levels.keep_mean):
+            out[region.centre] = stored.numpy()
 
     def _sample(self, noisy: Tensor, survey: Tensor, side: int, kept: Box) -> Tensor:
         """The noise that the sampler finds in the `kept` part of a region, as (height, width, 3)."""
@@ -214,3 +214,13 @@ def _window(pixels: np.ndarray, window: Box) -> np.ndarray:
     part = pixels[window]
     missing = [(0, span.stop - span.start - have) for span, have in zip(window, part.shape, strict=False)]
     return np.pad(part, [*missing, (0, 0)], "reflect") if any(after for _, after in missing) else part
+
+
+def load_variants(models: Sequence[str], variants: Sequence[Settings]) -> list[tuple[str, Denoiser]]:
+    """Each model with each of the settings. Beside other models, one that cannot iterate appears once, as `direct`."""
+    loaded = []
+    for model in dict.fromkeys(models):
+        one_pass = len(models) > 1 and not load_network(find_weights(model)).stepwise
+        for settings in dict.fromkeys(replace(v, sampler=None, steps=None) if one_pass else v for v in variants):
+            loaded.append((model, Denoiser(model, **asdict(settings))))
+    return loaded

@@ -1,19 +1,25 @@
 """Runs a few jobs side by side, sharing out the CPU threads, so that decoding and encoding overlap the network."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import torch
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 MOST_LANES = 4
 """Each lane holds a picture and a tile's features, so this bounds the memory."""
 
 
-def in_lanes(work: Callable[[Job], Result], jobs: Sequence[Job], ahead: int = 2) -> Iterator[Result]:
-    """Like `map`, in order. At most `ahead` jobs for each lane are started before their results are taken."""
+def in_lanes(
+    work: Callable[[Job], Result], jobs: Sequence[Job], ahead: int = 2, on_abort: Callable[[], None] = lambda: None
+) -> Generator[Result, None, None]:
+    """Like `map`, in order. At most `ahead` jobs for each lane are started before their results are taken.
+
+    If the caller stops early, `on_abort` is called before the jobs in hand are waited for.
+    """
     threads = torch.get_num_threads()
     lanes = min(MOST_LANES, threads, len(jobs))
     if lanes < 2:
@@ -33,6 +39,9 @@ def in_lanes(work: Callable[[Job], Result], jobs: Sequence[Job], ahead: int = 2)
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except BaseException:
+        on_abort()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads)

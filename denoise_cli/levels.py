@@ -1,6 +1,6 @@
 """Maps a picture's own values to the networks' range of about 0 to 1, and results back to the picture's type."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +30,10 @@ class Levels:
         if not values.is_floating_point() and self.black == 0 and torch.iinfo(values.dtype).max <= self.span:
             return values.float().div_(self.span)
         return ((widen(values) - self.black).div_(self.span).nan_to_num_(0).clamp_(*SHOWN)).float()
+
+    def display(self, pixels: np.ndarray) -> np.ndarray:
+        """In 8 bits, to be looked at."""
+        return (self.normalise(torch.from_numpy(pixels.copy())).clamp_(0, 1) * 255).round_().to(torch.uint8).numpy()
 
     def store(self, values: Tensor, dtype: torch.dtype) -> Tensor:
         """Rounds and clips for `dtype`. May change `values`."""
@@ -71,23 +75,39 @@ def choose_levels(samples: Iterable[np.ndarray], plane: Plane) -> Levels:
     return Levels(low, high - low or 1.0, keep_mean=True)
 
 
-def restore_mean(result: Tensor, original: Tensor, levels: Levels) -> Tensor:
-    """The offset, per channel, with which `result` has the mean of `original` once stored. Both are (pixels, channels).
+class MeanKeeper:
+    """Holds a plane's tiles unrounded until all are in, then shifts them so that each channel has its old mean."""
 
-    Rounding and clipping move the mean of a picture of a few counts a pixel, so for integers it is found by bisection.
-    """
-    offset = (widen(original) - result).nan_to_num_(0, 0, 0).sum(0) / result.isfinite().sum(0).clamp(min=1)
-    if original.is_floating_point():
-        return offset
-    sample = result[:: len(result) // SAMPLES | 1] + offset
+    def __init__(self, levels: Levels) -> None:
+        self.levels = levels
+        self._tiles: list[Tensor] = []
+        self._removed = torch.zeros((), dtype=torch.float64)
+        self._count = torch.zeros((), dtype=torch.int64)
 
-    def excess(shift: Tensor) -> Tensor:
-        return (widen(levels.store(sample + shift, original.dtype)) - sample).mean(0)
+    def add(self, result: Tensor, noise: Tensor) -> None:
+        """Both are (height, width, channels): the result in the picture's units, the noise in the network's."""
+        finite = result.isfinite()
+        self._tiles.append(result)
+        self._removed = self._removed + (noise * finite).sum((0, 1)).double() * self.levels.span
+        self._count = self._count + finite.sum((0, 1))
 
-    shift = torch.zeros_like(offset)
-    for halving in range(10):
-        error = excess(shift)
-        if error.abs().max() < 0.005:
-            break
-        shift -= error.sign() * 0.5 ** (halving + 1)
-    return offset + shift
+    def stored(self, dtype: torch.dtype) -> Iterator[Tensor]:
+        if not self._tiles:
+            return
+        offset = (self._removed / self._count.clamp(min=1)).to(self._tiles[0].dtype)
+        if not dtype.is_floating_point:
+            stride = int(self._count[0]) // SAMPLES | 1
+            sample = torch.cat([tile.flatten(0, 1)[::stride] for tile in self._tiles])
+            offset = offset + self._rounding_shift(sample + offset, dtype)
+        while self._tiles:
+            yield self.levels.store(self._tiles.pop(0).add_(offset), dtype)
+
+    def _rounding_shift(self, sample: Tensor, dtype: torch.dtype) -> Tensor:
+        """Rounding and clipping move the mean of a picture of a few counts a pixel. Bisection finds the way back."""
+        shift = torch.zeros_like(sample[0])
+        for halving in range(1, 11):
+            excess = (widen(self.levels.store(sample + shift, dtype)) - sample).mean(0)
+            if excess.abs().max() < 0.005:
+                break
+            shift -= excess.sign() * 0.5**halving
+        return shift

@@ -1,4 +1,4 @@
-"""PSNR and SSIM, on tensors of (..., channels, height, width)."""
+"""PSNR and SSIM, on tensors of (..., channels, height, width) whose peak is 1."""
 
 import torch
 from torch import Tensor
@@ -7,12 +7,16 @@ from torch.nn import functional as F
 WINDOW = 11
 
 
-def psnr(result: Tensor, clean: Tensor, peak: float = 1.0) -> Tensor:
+def decibels(mean_squared_error: Tensor) -> Tensor:
+    return -10 * torch.log10(mean_squared_error)
+
+
+def psnr(result: Tensor, clean: Tensor) -> Tensor:
     """In dB, per picture, over all channels. Infinite for equal pictures."""
-    return 10 * torch.log10(peak**2 / (result - clean).square().mean((-3, -2, -1)))
+    return decibels((result - clean).square().mean((-3, -2, -1)))
 
 
-def ssim(result: Tensor, clean: Tensor, peak: float = 1.0) -> Tensor:
+def ssim(result: Tensor, clean: Tensor) -> Tensor:
     """Wang's, per picture: a Gaussian window of σ 1.5 on each channel, where it fits wholly inside the picture."""
     planes = torch.stack([result, clean, result * result + clean * clean, result * clean], -3)
     local = planes.flatten(0, -4).contiguous(memory_format=torch.channels_last)
@@ -21,7 +25,7 @@ def ssim(result: Tensor, clean: Tensor, peak: float = 1.0) -> Tensor:
         taps = (-((torch.arange(size).to(local) - (size - 1) / 2) ** 2) / (2 * 1.5**2)).softmax(0)
         local = F.conv2d(local, taps.view(1, 1, -1, 1).transpose(2, axis).repeat(4, 1, 1, 1), groups=4)
     mean_a, mean_b, squares, product = local.unflatten(0, planes.shape[:-3]).unbind(-3)
-    c1, c2 = (0.01 * peak) ** 2, (0.03 * peak) ** 2
+    c1, c2 = 0.01**2, 0.03**2
     cross, own = mean_a * mean_b, mean_a * mean_a + mean_b * mean_b
-    similarity = (2 * cross + c1) * (2 * (product - cross) + c2) / ((own + c1) * (squares - own + c2))
+    similarity: Tensor = (2 * cross + c1) * (2 * (product - cross) + c2) / ((own + c1) * (squares - own + c2))
     return similarity.mean((-3, -2, -1))

@@ -39,7 +39,7 @@ class ScaledPlanes:
 
 
 def guess_axes(array: np.ndarray) -> str:
-    """Y and X are the picture's, S is colour (with alpha), C is separate channels, and any other letter is a stack's."""
+    """Y and X are the picture's, S is colour and alpha, C is separate channels, and any other letter is a stack's."""
     last = array.shape[-1]
     if array.ndim == 2 or last > MOST_CHANNELS or (last > 4 and last >= min(array.shape[-3:-1])):
         return "Z" * (array.ndim - 2) + "YX"
@@ -49,7 +49,7 @@ def guess_axes(array: np.ndarray) -> str:
 
 def array_planes(array: np.ndarray, axes: str | None) -> tuple[list[Plane], list[np.ndarray]]:
     """What the planes of an array are, and views of them. Alpha is in none of them."""
-    if array.ndim < 2 or array.dtype.kind not in "uif":
+    if array.ndim < 2 or array.dtype.kind not in "uif" or array.itemsize > 8:
         raise UsageError(
             f"expected a picture of integers or floats, got an array of {array.dtype} with shape {array.shape}"
         )

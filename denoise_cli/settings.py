@@ -1,8 +1,9 @@
 """The options that the commands and `Denoiser` share. No torch here, so that wrong usage is answered at once."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from denoise_cli.errors import UsageError
 
@@ -54,3 +55,12 @@ class Settings:
     @property
     def chosen_chroma_strength(self) -> float:
         return self.strength if self.chroma_strength is None else self.chroma_strength
+
+
+def sampler_variants(samplers: Sequence[str] | None, steps: Sequence[int] | None) -> list[tuple[Any, int | None]]:
+    """Every sampler with every step count, but `direct` only once if others are there to take the counts."""
+    names: Sequence[str | None] = samplers or [None]
+    counts: Sequence[int | None] = steps or [None]
+    return list(
+        dict.fromkeys((name, None if name == "direct" and len(names) > 1 else n) for name in names for n in counts)
+    )

@@ -46,6 +46,13 @@ def plan_tiles(height: int, width: int, side: int, reach: int, multiple: int) ->
     return [Tile((row[0], column[0]), (row[1], column[1])) for row, column in product(rows, columns)]
 
 
+def tile_around(centre: Box, reach: int, multiple: int) -> Tile:
+    """For one aligned part of a picture. Slicing cuts its window off at the picture's far edges."""
+    margin = round_up(reach, multiple)
+    rows, columns = (slice(max(0, span.start - margin), round_up(span.stop, multiple) + margin) for span in centre)
+    return Tile((rows, columns), centre)
+
+
 def sample_grid(height: int, width: int, block: int, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows and the columns of at most `most` aligned blocks, spread evenly. A picture under one block repeats."""
     across, down = max(1, width // block), max(1, height // block)

@@ -7,9 +7,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TypeVar
 
-import torch
-import torch.distributed as dist
-
 T = TypeVar("T")
 PATIENCE = timedelta(days=7)
 """A worker that has finished its share of a batch may wait long for the others."""
@@ -24,7 +21,9 @@ class Workers:
         """Every worker's value, in order of rank. Each waits here for the others."""
         values = [value] * self.count
         if self.count > 1:
-            dist.all_gather_object(values, value)
+            from torch.distributed import all_gather_object
+
+            all_gather_object(values, value)
         return values
 
 
@@ -33,6 +32,9 @@ def joined_workers() -> Iterator[Workers]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or "MASTER_ADDR" not in os.environ:
         yield Workers()
         return
+    import torch
+    import torch.distributed as dist
+
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
     dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo", timeout=PATIENCE)

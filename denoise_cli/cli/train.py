@@ -11,34 +11,26 @@ from denoise_cli.cli.output import Messages, print_json, print_result
 from denoise_cli.errors import UsageError
 from denoise_cli.settings import Settings
 
-DATA, RECIPE = "Data", "Recipe (these win over the recipe's own values)"
-
 
 def train(
     folder: Annotated[Path | None, Argument(metavar="[RUN]", help="The run to continue, with --resume.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="The run's folder. Default: runs/DATE-TIME.")] = None,
-    clean: Annotated[
-        list[Path] | None, Option(help="Clean pictures; noise is made for them.", rich_help_panel=DATA)
-    ] = None,
-    pairs: Annotated[
-        list[Path] | None, Option(help="Folders with noisy/ and clean/, or SIDD's.", rich_help_panel=DATA)
-    ] = None,
-    noisy: Annotated[list[Path] | None, Option(help="Noisy pictures with no clean ones.", rich_help_panel=DATA)] = None,
+    clean: Annotated[list[Path] | None, Option(help="Clean pictures; noise is made for them.")] = None,
+    pairs: Annotated[list[Path] | None, Option(help="Folders with noisy/ and clean/, or SIDD's.")] = None,
+    noisy: Annotated[list[Path] | None, Option(help="Noisy pictures with no clean ones.")] = None,
     model: Annotated[
         Literal["diffusion", "ensemble"] | None, Option(help="The network to train, by its bundled recipe.")
     ] = None,
     recipe: Annotated[str | None, Option(help="A bundled recipe's name, or a TOML file. Default: diffusion.")] = None,
     init: Annotated[str | None, Option(help="Start from these weights, with settings that suit fine-tuning.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue a run that was stopped.")] = False,
-    minutes: Annotated[float | None, Option(help="Train for this long.", rich_help_panel=RECIPE)] = None,
-    steps: Annotated[int | None, Option(help="Train for this many steps.", rich_help_panel=RECIPE)] = None,
-    batch: Annotated[int | None, Option(help="Crops in a step, over all workers.", rich_help_panel=RECIPE)] = None,
-    crop: Annotated[int | None, Option(help="Side of a crop, a multiple of 16.", rich_help_panel=RECIPE)] = None,
-    learning_rate: Annotated[float | None, Option(help="At its peak.", rich_help_panel=RECIPE)] = None,
-    decay: Annotated[
-        float | None, Option(help="Last share of the run in which the rate falls to 0.", rich_help_panel=RECIPE)
-    ] = None,
-    seed: Annotated[int | None, Option(help="For the first weights and the examples.", rich_help_panel=RECIPE)] = None,
+    minutes: Annotated[float | None, Option(help="Train for this long.")] = None,
+    steps: Annotated[int | None, Option(help="Train for this many steps.")] = None,
+    batch: Annotated[int | None, Option(help="Crops in a step, over all workers.")] = None,
+    crop: Annotated[int | None, Option(help="Side of a crop, a multiple of 16.")] = None,
+    learning_rate: Annotated[float | None, Option(help="At its peak.")] = None,
+    decay: Annotated[float | None, Option(help="Last share of the run in which the rate falls to 0.")] = None,
+    seed: Annotated[int | None, Option(help="For the first weights and the examples.")] = None,
     device: options.Device = None,
     precision: options.OnePrecision = None,
     threads: options.Threads = None,

@@ -57,8 +57,8 @@ class CascadedAggregation(nn.Module):
         y = x
         for conv in self.cascade:
             y = conv(y, relu=True)
-        y = self.join(torch.cat([self.shallow(x), self.deep(y)], 1))
-        return y
+        joined: Tensor = self.join(torch.cat([self.shallow(x), self.deep(y)], 1))
+        return joined
 
 
 class DenseResidual(nn.Module):

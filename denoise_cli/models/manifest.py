@@ -37,13 +37,23 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _download(address: str) -> Path:
+    from denoise_cli.models.hub import download
+
+    return download(address)
+
+
 def find_weights(model: str | Path) -> Path:
-    """The file for a name in the manifest, a path, or a training run's folder."""
+    """The file for a name in the manifest, a hub address, a path, or a training run's folder."""
     manifest = read_manifest()
+    if isinstance(model, str) and model.startswith("hf://"):
+        return _download(model)
     if isinstance(model, str) and (entry := manifest.get(model)):
-        path = PACKAGE / "weights" / entry.file
+        path = _download(entry.file) if entry.file.startswith("hf://") else PACKAGE / "weights" / entry.file
         if not path.is_file() or sha256_of(path) != entry.sha256:
-            raise DenoiseError(f"{path}: the weights of {model} are missing or damaged; install denoise again")
+            raise DenoiseError(
+                f"{path}: the weights of {model} are missing or fail their SHA-256; install or download them again"
+            )
         return path
     path = Path(model)
     if path.is_dir():

@@ -31,6 +31,10 @@ class Network(nn.Module):
         super().__init__()
         self.config = config
 
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
     def describe(self) -> dict[str, Any]:
         return asdict(self.config)
 

@@ -36,7 +36,7 @@ def _neighbours(x: Tensor, distance: int, axis: int) -> Tensor:
 
 
 def _demosaic(rng: Random, mosaic: Tensor, sites: Tensor) -> Tensor:
-    """From bilinear to gradient-corrected, edge-directed and refined. The better ones share fine noise between colours."""
+    """From bilinear to gradient-corrected, edge-directed and refined. The better ones mix the colours' fine noise."""
     refined = rng.random() < 0.35
     sharing = 1.0 if refined else float(np.clip(rng.uniform(-0.3, 2.2), 0, 1))
     curvature = [mosaic - _neighbours(mosaic, 2, axis) for axis in (0, 1)]

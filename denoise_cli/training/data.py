@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from denoise_cli.denoiser import Denoiser
+from denoise_cli.folders import find_pairs, find_pictures
 from denoise_cli.levels import Levels
 from denoise_cli.noise.content import generated_picture
-from denoise_cli.pairs import find_pairs, find_pictures
 from denoise_cli.training.library import Library, read_planes
 
 GENERATED = 60

@@ -104,7 +104,7 @@ class Trainer:
         objective = Objective(self.network, recipe, DTYPES[self.precision])
         model = DistributedDataParallel(objective, broadcast_buffers=False) if self.workers.count > 1 else objective
         examples = Examples(recipe, shelves, recipe.crop, recipe.views, objective.denoise)
-        # A GPU needs other processes to keep it fed. Neighbour subsampling uses the network, so it cannot leave this one.
+        # A GPU needs other processes to keep it fed. Neighbour subsampling needs the network, so it stays here.
         helpers = (
             0
             if self.device.type != "cuda" or "independent" in shelves
@@ -150,9 +150,9 @@ class Trainer:
 
     def _diverged(self, what: str) -> DenoiseError:
         return DenoiseError(
-            f"{self.run.folder}: {what} turned NaN or infinite at step {self.state.step + 1}, most likely from too high a "
-            f"learning rate ({self.recipe.learning_rate:g}); the best weights so far are in {self.run.model.name}, "
-            "so start again from them with --init and a lower --learning-rate"
+            f"{self.run.folder}: {what} turned NaN or infinite at step {self.state.step + 1}, most likely from too "
+            f"high a learning rate ({self.recipe.learning_rate:g}); {self.run.model.name} has the best weights so far, "
+            "so start again from it with --init and a lower --learning-rate"
         )
 
     def _validate(self, validation: Validation) -> None:

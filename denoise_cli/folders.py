@@ -3,17 +3,24 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from denoise_cli.errors import DenoiseError, UsageError
 from denoise_cli.images import FORMATS, identify, open_picture
 
 SUFFIXES = {suffix for format in FORMATS.values() for suffix in format.suffixes}
+SIDECARS = {".thm", ".lrprev", ".part", ".tmp"}
+"""Thumbnails and unfinished copies, which are pictures by their content."""
 
 
 def is_picture(path: Path) -> bool:
     """A file that is named like a picture counts even if it is not one, so that its damage is reported."""
-    return path.is_file() and (path.suffix.lower() in SUFFIXES or identify(path) is not None)
+    if path.suffix.lower() in SUFFIXES:
+        return path.is_file() or not path.exists()
+    with suppress(DenoiseError):
+        return path.suffix.lower() not in SIDECARS and path.is_file() and identify(path) is not None
+    return False
 
 
 def walk_pictures(folder: Path, recursive: bool = True) -> Iterator[Path]:
@@ -37,18 +44,24 @@ def find_pictures(path: Path) -> list[Path]:
     return pictures
 
 
+def holds_pairs(path: Path) -> bool:
+    return path.is_dir() and any(_side_of(file, path) for file in find_pictures(path))
+
+
+def _side_of(path: Path, folder: Path) -> tuple[str, str] | None:
+    """`noisy` or `clean`, and the name that the picture shares with its partner."""
+    parts = path.relative_to(folder).with_suffix("").parts
+    if len(parts) > 1 and parts[0].lower() in ("noisy", "clean"):
+        return parts[0].lower(), "/".join(parts[1:])
+    match = re.fullmatch(r"(.*)(NOISY|GT)(_SRGB.*)", "/".join(parts))
+    return match and ("noisy" if match[2] == "NOISY" else "clean", match[1] + match[3])
+
+
 def find_pairs(folder: Path) -> list[tuple[Path, Path]]:
     """(noisy, clean) from `noisy/` and `clean/` folders, whatever the suffixes, or from SIDD's NOISY and GT names."""
     sides: dict[str, dict[str, Path]] = {"noisy": {}, "clean": {}}
     for path in find_pictures(folder):
-        parts = path.relative_to(folder).with_suffix("").parts
-        if len(parts) > 1 and parts[0].lower() in sides:
-            side, name = parts[0].lower(), "/".join(parts[1:])
-        elif match := re.fullmatch(r"(.*)(NOISY|GT)(_SRGB.*)", "/".join(parts)):
-            side, name = "noisy" if match[2] == "NOISY" else "clean", match[1] + match[3]
-        else:
-            continue
-        if (other := sides[side].setdefault(name, path)) != path:
+        if (found := _side_of(path, folder)) and (other := sides[found[0]].setdefault(found[1], path)) != path:
             raise DenoiseError(f"{path} and {other} have the same name; remove or rename one")
     noisy, clean = sides.values()
     if not noisy and not clean:

@@ -1,0 +1,1 @@
+"""Denoising files and folders: what goes where, the work itself, and the preview."""

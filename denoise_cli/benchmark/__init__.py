@@ -1,0 +1,1 @@
+"""Times the networks and whole commands. Figures compare only within one run."""
