@@ -14,6 +14,7 @@ from torch import Tensor
 
 from denoise_cli.device import DTYPES, choose_device, choose_precision, is_out_of_memory, reuse_buffers, tile_memory
 from denoise_cli.errors import DenoiseError, UsageError
+from denoise_cli.folders import identity
 from denoise_cli.images import MAX_PIXELS, Picture, format_named, open_picture
 from denoise_cli.lanes import in_lanes
 from denoise_cli.levels import Levels, MeanKeeper, widen
@@ -85,7 +86,7 @@ class Denoiser:
         """Writes `target` whole or not at all, and gives a line for each thing that its format could not hold."""
         source, target = Path(source), Path(target)
         with open_picture(source, max_pixels) as picture:
-            if target.exists() and target.samefile(source):
+            if identity(target) == identity(source):
                 raise UsageError(f"{target}: is the input, which is never replaced; choose another name")
             chosen = format_named(format or target.suffix or picture.format.output)
             try:

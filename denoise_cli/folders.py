@@ -14,6 +14,16 @@ SIDECARS = {".thm", ".lrprev", ".part", ".tmp"}
 """Thumbnails and unfinished copies, which are pictures by their content."""
 
 
+def identity(path: Path) -> object:
+    """Equal for two paths to one file: through links, in another letter case, or by way of a folder yet to be made."""
+    real = Path(os.path.realpath(path))
+    with suppress(OSError):
+        status = real.stat()
+        if status.st_ino:
+            return status.st_dev, status.st_ino
+    return real
+
+
 def is_picture(path: Path) -> bool:
     """A file that is named like a picture counts even if it is not one, so that its damage is reported."""
     if path.suffix.lower() in SUFFIXES:

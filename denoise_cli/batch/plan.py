@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from denoise_cli.errors import DenoiseError, UsageError
-from denoise_cli.folders import walk_pictures
+from denoise_cli.folders import identity, walk_pictures
 from denoise_cli.images import FORMATS, Format, format_named, identify
 
 MARK = ".denoised"
@@ -94,26 +94,17 @@ def plan_jobs(inputs: Sequence[Path], output: str | None, recursive: bool, forma
     return _checked(jobs)
 
 
-def _identity(path: Path) -> object:
-    """Equal for two paths to one file, through links or in another letter case."""
-    with suppress(OSError):
-        status = path.stat()
-        if status.st_ino:
-            return status.st_dev, status.st_ino
-    return _real(path)
-
-
 def _checked(jobs: list[Job]) -> list[Job]:
     """Without the jobs that were named twice."""
-    sources = {_identity(job.source): job.source for job in jobs}
+    sources = {identity(job.source): job.source for job in jobs}
     targets: dict[str, list[Job]] = {}
     kept = []
     for job in jobs:
-        if (victim := sources.get(_identity(job.target))) is not None:
+        if (victim := sources.get(identity(job.target))) is not None:
             raise UsageError(f"{job.target}: would replace the input {victim}, which is never done; choose another -o")
         # Many disks ignore letter case. Inputs that differ in nothing else show that this one does not.
         rivals = targets.setdefault(str(_real(job.target)).casefold(), [])
-        if any(_identity(rival.source) == _identity(job.source) for rival in rivals):
+        if any(identity(rival.source) == identity(job.source) for rival in rivals):
             continue
         for rival in rivals:
             if rival.target == job.target or str(rival.source).casefold() != str(job.source).casefold():

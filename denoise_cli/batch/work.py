@@ -38,7 +38,7 @@ def run_jobs(
     """The model, and torch with it, is loaded only when a file turns out to need it."""
     pending: list[Job] = []
     for job in jobs:
-        if not overwrite and job.source.exists() and job.target.is_file():
+        if not overwrite and job.source.exists() and job.target.resolve().is_file():
             yield Outcome(job.source, job.target, "skipped")
             continue
         try:

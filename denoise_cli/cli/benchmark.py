@@ -62,7 +62,7 @@ def benchmark(
     ]
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UsageError(f"{plot}: give a name that ends in .png, .svg or .pdf")
-    if plot and plot.exists():
+    if plot and plot.resolve().exists():
         raise UsageError(f"{plot}: already exists; remove it, or choose another name")
 
     from denoise_cli.benchmark import commands, measure, networks

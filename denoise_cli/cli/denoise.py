@@ -86,7 +86,7 @@ def denoise(
             if outcome.status == "skipped" and len(jobs) > 1:
                 messages.say(f"{outcome.input}: skipped, as {outcome.output} exists")
             for note in outcome.notes:
-                print_error(note)
+                print_error(f"{outcome.output}: {note}")
         outcomes = [outcome for share in workers.gather(own) for outcome in share]
     counts = {status: sum(o.status == status for o in outcomes) for status in ("done", "skipped", "failed")}
     seconds = time.monotonic() - started
@@ -106,7 +106,8 @@ def _check_preview(source: Path, preview: Path, max_pixels: int) -> None:
     if preview.suffix.lower() != ".png":
         raise UsageError(f"{preview}: a preview is a PNG; give a name that ends in .png")
     with open_picture(source, max_pixels):
-        if preview.exists() and (not is_preview(preview) or preview.samefile(source)):
+        there = preview.resolve()
+        if there.exists() and (not is_preview(there) or there.samefile(source)):
             raise UsageError(f"{preview}: exists and is not an earlier preview; choose another name")
 
 

@@ -86,6 +86,10 @@ class EnsembleConfig:
     width: int = 48
     modules: tuple[str, ...] = tuple(MODULES)
 
+    def __post_init__(self) -> None:
+        if not (1 <= self.width <= 512 and self.modules and set(self.modules) <= set(MODULES)):
+            raise ValueError(f"width is 1 to 512, and modules are some of {', '.join(MODULES)}")
+
 
 class Ensemble(Network):
     architecture = "ensemble"
@@ -110,4 +114,4 @@ class Ensemble(Network):
         features = self.initial[0]((x - 0.5) * GAIN).to(dtype)
         features = self.initial[2](self.initial[1](features))
         noise: Tensor = self.merge(torch.cat([branch(features) for branch in self.branches.values()], 1))
-        return noise.float() / GAIN**2
+        return noise.to(x.dtype) / GAIN**2

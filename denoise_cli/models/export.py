@@ -57,7 +57,7 @@ def export(model: str, folder: Path, address: str = "model.safetensors") -> None
         folder / "model.safetensors": weights.read_bytes(),
     }
     for path in files:
-        if path.exists():
+        if path.resolve().exists():
             raise UsageError(f"{path}: already exists; export to another folder")
     for path, content in files.items():
         with atomic_write(path) as temporary:

@@ -40,8 +40,7 @@ class Network(nn.Module):
 
     def inner_weights(self) -> list[nn.Parameter]:
         """The convolutions from features to features: those that Muon suits."""
-        layers = (m for m in self.modules() if isinstance(m, nn.Conv2d | nn.ConvTranspose2d))
-        return [m.weight for m in layers if min(m.weight.shape[:2]) > 12]  # type: ignore[misc]
+        return [p for p in self.parameters() if p.ndim == 4 and min(p.shape[:2]) > 12]
 
     def survey(self, samples: Tensor) -> Tensor:
         """One row of numbers per picture on its noise as a whole, from a mosaic of `BLOCK`-sided samples.

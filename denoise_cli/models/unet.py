@@ -27,6 +27,12 @@ class UNetConfig:
     survey: bool = True
     stepwise: bool = True
 
+    def __post_init__(self) -> None:
+        if not 1 <= len(self.widths) == len(self.down) == len(self.up) <= 6:
+            raise ValueError("widths, down and up need one entry for each level, of 1 to 6")
+        if not (all(TONES < w <= 1024 for w in self.widths) and all(0 <= n <= 8 for n in self.down + self.up)):
+            raise ValueError(f"a level has {TONES + 1} to 1024 channels, and 0 to 8 blocks each way")
+
 
 class UNet(Network):
     """Nothing runs at full size, and nothing looks beyond `reach`: no normalisation, attention or pooling.
@@ -97,7 +103,7 @@ class UNet(Network):
                 weight = self.grow[depth - 1].get_parameter("weight")
                 features = F.conv_transpose2d(features, weight.to(dtype), stride=2).add_(skips.pop())
         scale = level.exp().expand(-1, 12)
-        return F.pixel_shuffle(self.tail(features, gain_shift=(scale, torch.zeros_like(scale))), 2).float()
+        return F.pixel_shuffle(self.tail(features, gain_shift=(scale, torch.zeros_like(scale))), 2).to(x.dtype)
 
     def _enter(self, x: Tensor, gain: Tensor) -> Tensor:
         """The head, always in fp32: half precision cannot hold the faint differences that it amplifies."""

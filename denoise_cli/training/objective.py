@@ -16,19 +16,21 @@ Batch = tuple[Tensor, Tensor, Tensor]
 
 
 class Batches(Dataset[Batch]):
-    """One worker's share of each step's batch."""
+    """One worker's share of each step's batch. The batch is the same however many workers share it."""
 
     def __init__(self, examples: Examples, stream: int, rank: int, workers: int) -> None:
-        self.examples, self.stream, self.rank = examples, stream, rank
-        self.count = -(-examples.recipe.batch // (examples.views * workers))
+        self.examples, self.stream = examples, stream
+        count = -(-examples.recipe.batch // (examples.views * workers))
+        self.places = range(rank * count, (rank + 1) * count)
 
     def __getitem__(self, step: int) -> Batch:
-        recipe = self.examples.recipe
-        rng = np.random.default_rng([recipe.seed, self.stream, self.rank, step])
-        noisy, clean = zip(*(self.examples.draw(rng) for _ in range(self.count)), strict=True)
-        crops = self.count * recipe.views
-        alpha = np.where(rng.random(crops) < recipe.interpolated, rng.random(crops), 1)
-        return torch.stack(noisy), torch.stack(clean), torch.from_numpy(alpha).float()
+        recipe, rows = self.examples.recipe, []
+        for place in self.places:
+            rng = np.random.default_rng([recipe.seed, self.stream, step, place])
+            alpha = np.where(rng.random(recipe.views) < recipe.interpolated, rng.random(recipe.views), 1)
+            rows.append((*self.examples.draw(rng), torch.from_numpy(alpha).float()))
+        noisy, clean, alphas = map(list, zip(*rows, strict=True))
+        return torch.stack(noisy), torch.stack(clean), torch.cat(alphas)
 
 
 class Objective(nn.Module):

@@ -45,7 +45,7 @@ class State:
 
 class Run:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder = folder = folder.resolve() if ".." in folder.parts else folder
         self.model, self.state = folder / "model.safetensors", folder / "state.safetensors"
         self.settings = folder / "settings.json"
 

@@ -1,0 +1,97 @@
+"""What the bundled weights must do. The pictures are scikit-image's samples, which were never trained on."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from skimage import data
+
+from denoise_cli import Denoiser
+from denoise_cli.models.manifest import read_manifest
+from tests.tools import add_noise, largest_difference, load, psnr
+
+FLOORS = {"sidd": 37.3, "cc15": 37.2, "microscopy": 34.0}
+
+
+@pytest.mark.parametrize(
+    ("model", "sigma", "gain"),
+    [("diffusion", 10, 6), ("diffusion", 25, 10), ("diffusion", 50, 13), ("ensemble", 25, 9)],
+)
+def test_gaussian_noise_is_removed(model, sigma, gain, photo):
+    noisy = add_noise(photo, sigma)
+    assert psnr(Denoiser(model)(noisy), photo) > psnr(noisy, photo) + gain
+
+
+def test_improved_beats_direct_and_origin_stays_near(photo):
+    direct, improved, origin = (
+        psnr(Denoiser(sampler=s)(add_noise(photo, 25)), photo) for s in ("direct", "improved", "origin")
+    )
+    assert improved > direct and origin > direct - 0.3
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (128, 128, 128), (255, 0, 0), (20, 200, 240)])
+def test_flat_colours_stay(colour, denoiser):
+    flat = np.full((70, 90, 3), colour, np.uint8)
+    assert largest_difference(denoiser(flat), flat) <= 2
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_black_beside_white_and_text_stay(mode, denoiser):
+    image = Image.new(mode, (301, 200), "white")
+    draw = ImageDraw.Draw(image)
+    draw.rectangle([0, 0, 100, 200], "black")
+    for row in range(8):
+        draw.text((40, 22 * row), "The noise changes, nothing else", "black" if row % 2 else "red", font_size=11 + row)
+    assert largest_difference(denoiser(np.array(image)), np.array(image)) <= 2
+
+
+def test_edges_are_nearly_as_good_as_the_interior(denoiser):
+    """Against the same pixels inside a larger picture. An edge pixel has half the neighbours, so it cannot be equal."""
+    clean = data.coffee()[:256, :384]
+    noisy, inner = add_noise(clean, 25), np.s_[61:194, 67:318]
+    border = np.ones(clean[inner].shape, bool)
+    border[4:-4, 4:-4] = False
+    as_edge, as_interior = denoiser(noisy[inner]), denoiser(noisy)[inner]
+    assert psnr(as_edge[border], clean[inner][border]) > psnr(as_interior[border], clean[inner][border]) - 1
+
+
+@pytest.mark.parametrize("sigma", [10, 25])
+@pytest.mark.parametrize("colour", [(128, 128, 128), (150, 110, 90)])
+def test_channel_means_stay(sigma, colour, denoiser):
+    noisy = add_noise(np.full((160, 160, 3), colour), sigma)
+    assert largest_difference(denoiser(noisy).mean((0, 1)), noisy.mean((0, 1))) < 0.5
+
+
+@pytest.mark.parametrize("name", ["chelsea", "coffee", "brick"])
+def test_a_clean_textured_photo_is_all_but_unchanged(name, denoiser):
+    clean = np.array(Image.fromarray(getattr(data, name)()).reduce(2))
+    assert psnr(denoiser(clean), clean) > 45
+
+
+def test_resized_noise_is_removed(denoiser, photo):
+    clean, noisy = (np.array(Image.fromarray(x).resize((384, 288), Image.BICUBIC)) for x in (photo, add_noise(photo)))
+    assert psnr(denoiser(noisy), clean) > psnr(noisy, clean) + 6
+
+
+def test_compressed_noise_is_removed(denoiser, photo):
+    Image.fromarray(add_noise(photo)).save(file := io.BytesIO(), "JPEG", quality=75)
+    assert psnr(denoiser(load(file)), photo) > psnr(load(file), photo) + 3
+
+
+@pytest.mark.parametrize("name", FLOORS)
+def test_real_noise_floors_and_the_manifests_scores(name, shared, cli):
+    score = cli("evaluate", shared / "test" / name, "--json").json["results"][0]["psnr"]
+    stated = next(
+        value for label, value in read_manifest()["diffusion"].scores.items() if label.lower().startswith(name)
+    )
+    assert score >= FLOORS[name] and score == pytest.approx(stated, abs=0.05)
+
+
+def test_gaussian_and_clean_floors(shared, cli):
+    clean, noisy = cli("evaluate", shared / "test/cbsd68", "--sigma", 0, 25, "--json").json["results"]
+    assert clean["psnr"] >= 45 and noisy["psnr"] >= 30.5
+
+
+def test_the_ensembles_floor(shared, cli):
+    assert cli("evaluate", shared / "test/cc15", "--model", "ensemble", "--json").json["results"][0]["psnr"] >= 36
