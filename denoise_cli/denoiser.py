@@ -193,7 +193,7 @@ class Denoiser:
     def _noise(self, x: Tensor, alpha: float, survey: Tensor, kept: Box) -> Tensor:
         x = x.contiguous(memory_format=torch.channels_last)
         for precision in dict.fromkeys((self.precision, "fp32")):  # What overflows in half precision is done again.
-            noise: Tensor = self.network(x, x.new_full((1,), alpha), survey, DTYPES[precision])[..., *kept]
+            noise: Tensor = self.network(x, x.new_full((1,), alpha), survey, DTYPES[precision], kept)
             if noise.sum().isfinite():
                 return noise
         raise DenoiseError(

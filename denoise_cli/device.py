@@ -34,7 +34,7 @@ def choose_precision(name: str | None, device: torch.device, training: bool = Fa
 
 def tile_memory(device: torch.device) -> int:
     """Bytes for one tile's features. Larger tiles compute less margin twice, and several may be in work at once."""
-    return int(torch.cuda.mem_get_info(device)[0]) // 8 if device.type == "cuda" else 320 << 20
+    return int(torch.cuda.mem_get_info(device)[0]) // 8 if device.type == "cuda" else 136 << 20
 
 
 @functools.cache

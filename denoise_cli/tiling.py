@@ -19,10 +19,13 @@ class Tile:
     @property
     def kept(self) -> Box:
         """The centre, counted from the window's corner."""
-        rows, columns = (
-            slice(c.start - w.start, c.stop - w.start) for c, w in zip(self.centre, self.window, strict=True)
-        )
-        return rows, columns
+        return within(self.centre, self.window)
+
+
+def within(inner: Box, outer: Box) -> Box:
+    """`inner`, counted from the corner of `outer`."""
+    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(inner, outer, strict=True))
+    return rows, columns
 
 
 def round_up(length: int, multiple: int) -> int:

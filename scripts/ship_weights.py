@@ -18,11 +18,13 @@ from denoise_cli.models.manifest import PACKAGE, sha256_of
 
 TESTS: dict[str, list[float]] = {"sidd": [], "cc15": [], "microscopy": [], "cbsd68": [0, 15, 25, 50], "set12": [25]}
 LABELS = {"sidd": "SIDD validation, 120 of 1,280 blocks"}
+FEWER: dict[str, list[float]] = {"sidd": [], "cc15": [], "cbsd68": [25]}
+"""For the ensemble, which takes over thirty times as long."""
 
 
 def scores_of(denoiser: Denoiser, data: Path) -> dict[str, float]:
     scores = {}
-    for test, sigmas in TESTS.items():
+    for test, sigmas in (FEWER if denoiser.network.architecture == "ensemble" else TESTS).items():
         for result in evaluate([("", denoiser)], find_sets([data / "test" / test], sigmas), lambda share: None):
             label = LABELS.get(test, test) + ("" if result.sigma is None else f", sigma {result.sigma:g}")
             scores[label] = round(result.summary()["psnr"], 2)

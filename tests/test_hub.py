@@ -117,6 +117,7 @@ def test_each_failure_is_one_line(address, cause, hub, cli, monkeypatch):
         monkeypatch.setenv("HF_TOKEN", "bad")
     if "reached" in cause:
         hub.unplug()
+        monkeypatch.setattr("time.sleep", lambda seconds: None)  # The client waits between its retries.
     for command in (["export", address, "-o", "out"], ["push", "diffusion", "lab/new"])[
         : 1 + (address == "hf://lab/open")
     ]:

@@ -1,5 +1,6 @@
 """The `denoise` command: its subcommands, its argument conventions and its exit codes."""
 
+import gc
 import io
 import os
 import signal
@@ -95,4 +96,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(100_000)  # Importing torch makes many objects and no garbage.
+    code = run(sys.argv[1:])
+    gc.freeze()  # Nor need they be examined at exit.
+    sys.exit(code)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def denoise(
     inputs: Annotated[
-        list[Path], Argument(metavar="FILE_OR_FOLDER...", readable=False, help="Pictures, or folders of them.")
+        list[Path], Argument(metavar="FILE_OR_FOLDER", readable=False, help="Pictures, or folders of them.")
     ],
     output: Annotated[
         str | None, Option("--output", "-o", help="A file or a folder. Default: NAME.denoised.EXT beside each.")

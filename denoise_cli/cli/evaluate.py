@@ -15,7 +15,7 @@ from denoise_cli.settings import DEFAULT_MODEL, Settings, sampler_variants
 def evaluate(
     sets: Annotated[
         list[Path],
-        Argument(metavar="SET...", help="Folders with noisy/ and clean/, clean pictures, or SIDD's .mat files."),
+        Argument(metavar="SET", help="Folders with noisy/ and clean/, clean pictures, or SIDD's .mat files."),
     ],
     sigma: Annotated[
         list[float] | None, Option(help="Add Gaussian noise of these levels (of 255) to clean pictures.")

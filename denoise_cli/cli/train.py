@@ -13,7 +13,7 @@ from denoise_cli.settings import Settings
 
 
 def train(
-    folder: Annotated[Path | None, Argument(metavar="[RUN]", help="The run to continue, with --resume.")] = None,
+    folder: Annotated[Path | None, Argument(metavar="RUN", help="The run to continue, with --resume.")] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="The run's folder. Default: runs/DATE-TIME.")] = None,
     clean: Annotated[list[Path] | None, Option(help="Clean pictures; noise is made for them.")] = None,
     pairs: Annotated[list[Path] | None, Option(help="Folders with noisy/ and clean/, or SIDD's.")] = None,

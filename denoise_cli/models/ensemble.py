@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from denoise_cli.models.layers import Conv, Residual
 from denoise_cli.models.network import Network
+from denoise_cli.tiling import Box
 
 GAIN = 4
 """The centred input is multiplied by this, and the output, which is fainter, is divided by its square."""
@@ -110,8 +111,10 @@ class Ensemble(Network):
                 nn.init.zeros_(layer.bias)
         nn.init.zeros_(self.merge.weight)
 
-    def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    def forward(
+        self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, kept: Box | None = None
+    ) -> Tensor:
         features = self.initial[0]((x - 0.5) * GAIN).to(dtype)
         features = self.initial[2](self.initial[1](features))
         noise: Tensor = self.merge(torch.cat([branch(features) for branch in self.branches.values()], 1))
-        return noise.to(x.dtype) / GAIN**2
+        return noise[..., *(kept or ())].to(x.dtype) / GAIN**2

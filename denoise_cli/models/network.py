@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from denoise_cli.tiling import Box
+
 BLOCK = 16
 """Side of the square samples from which a network surveys a picture's noise."""
 
@@ -49,8 +51,10 @@ class Network(nn.Module):
         """
         return samples.new_zeros(len(samples), 0)
 
-    def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        """The noise in `x`. Both are fp32, as are the weights; the features in between are `dtype`.
+    def forward(
+        self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, kept: Box | None = None
+    ) -> Tensor:
+        """The noise in `x`, or in its `kept` part. Both are fp32, as are the weights; the features in between are `dtype`.
 
         `alpha` (the diffusion step, t / T) and `survey` have a row for each of the batch, or one row for all.
         """

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from denoise_cli.models.layers import Conv, Residual, per_channel
 from denoise_cli.models.network import Network
 from denoise_cli.models.survey import Survey
+from denoise_cli.tiling import Box, within
 
 EMBEDDING = 64
 TONES = 4
@@ -51,12 +52,14 @@ class UNet(Network):
         self.stepwise = config.stepwise
         self.multiple = 2 ** len(widths)
         cells = 1  # Followed back from the tail: each block needs two more cells of its level on every side.
+        self._margins = []
         for depth, up in enumerate(config.up):
-            cells = (-(-cells // 2) if depth else cells) + 2 * up
+            self._margins.append(-(-cells // 2) if depth else cells)
+            cells = self._margins[-1] + 2 * up
         for down in reversed(config.down):
             cells = 2 * (cells + 2 * down)
         self.reach = cells + 1
-        self.floats_per_pixel = widths[0] + 12
+        self.floats_per_pixel = widths[0] // 2 + 16
 
         self.surveyor = Survey(EMBEDDING) if config.survey else None
         self.embed = nn.Sequential(nn.Linear(EMBEDDING + 2, EMBEDDING), nn.SiLU())
@@ -78,32 +81,39 @@ class UNet(Network):
         rows: Tensor = self.surveyor(samples)
         return rows
 
-    def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    def forward(
+        self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, kept: Box | None = None
+    ) -> Tensor:
         level = survey[:, :1]
         step = 2 * (1 - alpha[:, None]) * self.stepwise
         rows = self.modulate(self.embed(torch.cat([level + 3.5, survey[:, 1:], step, step.sign()], 1)))
         head_gain, gains, shifts = rows.split([self.head.out_channels, *[sum(self.modulated)] * 2], 1)
         modulation = zip((1 + gains).split(self.modulated, 1), shifts.split(self.modulated, 1), strict=True)
+        units = F.pad((-level).exp().expand_as(head_gain[:, TONES:]), (TONES, 0), value=4)
 
-        features = self._enter(
-            x, (1 + head_gain) * F.pad((-level).exp().expand_as(head_gain[:, TONES:]), (TONES, 0), value=4)
-        )
-        features = features.to(dtype)
+        features = self._enter(x, (1 + head_gain) * units).to(dtype)
         skips = []
         for depth, blocks in enumerate(self.encoder):
             if depth:
                 skips.append(features)
                 features = self.shrink[depth - 1](features)
             for block in blocks:  # type: ignore[attr-defined]
-                features = block(features, next(modulation))
+                features = block(features, next(modulation), reuse=True)
+
+        kept = kept or (slice(0, x.shape[2]), slice(0, x.shape[3]))
+        held = (slice(0, x.shape[2]), slice(0, x.shape[3]))
         for depth, blocks in reversed(list(enumerate(self.decoder))):
             for block in blocks:  # type: ignore[attr-defined]
-                features = block(features, next(modulation))
-            if depth:
-                weight = self.grow[depth - 1].get_parameter("weight")
-                features = F.conv_transpose2d(features, weight.to(dtype), stride=2).add_(skips.pop())
+                features = block(features, next(modulation), reuse=True)
+            if depth:  # On the way up, less and less of a tile's margin can still reach what is kept.
+                needed = _cells(kept, 2 ** (depth + 1), self._margins[depth])
+                weight = self.grow[depth - 1].get_parameter("weight").to(dtype)
+                features = F.conv_transpose2d(features[..., *within(needed, held)], weight, stride=2)
+                held = _doubled(needed)
+                features = features.add_(skips.pop()[..., *held])
         scale = level.exp().expand(-1, 12)
-        return F.pixel_shuffle(self.tail(features, gain_shift=(scale, torch.zeros_like(scale))), 2).to(x.dtype)
+        noise = F.pixel_shuffle(self.tail(features, gain_shift=(scale, torch.zeros_like(scale))), 2)
+        return noise[..., *within(kept, _doubled(held))].to(x.dtype)
 
     def _enter(self, x: Tensor, gain: Tensor) -> Tensor:
         """The head, always in fp32: half precision cannot hold the faint differences that it amplifies."""
@@ -114,3 +124,14 @@ class UNet(Network):
         if len(gain) == 1:
             return F.conv2d(x, weight * gain[0, :, None, None, None], bias * gain[0], 2)
         return F.conv2d(x, weight, bias, 2) * per_channel(gain)
+
+
+def _cells(box: Box, size: int, margin: int) -> Box:
+    """The cells of `size` pixels that cover a box, with `margin` more on every side."""
+    rows, columns = (slice(max(0, span.start // size - margin), -(-span.stop // size) + margin) for span in box)
+    return rows, columns
+
+
+def _doubled(box: Box) -> Box:
+    rows, columns = (slice(2 * span.start, 2 * span.stop) for span in box)
+    return rows, columns
