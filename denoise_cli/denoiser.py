@@ -12,7 +12,15 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from denoise_cli.device import DTYPES, choose_device, choose_precision, is_out_of_memory, reuse_buffers, tile_memory
+from denoise_cli.device import (
+    DTYPES,
+    choose_device,
+    choose_precision,
+    is_out_of_memory,
+    own_stream,
+    reuse_buffers,
+    tile_memory,
+)
 from denoise_cli.errors import DenoiseError, UsageError
 from denoise_cli.folders import identity
 from denoise_cli.images import MAX_PIXELS, Picture, format_named, open_picture
@@ -121,8 +129,9 @@ class Denoiser:
         while True:
             side = self._side
             try:
-                survey = self._survey(np.atleast_3d(pixels if whole is None else whole), levels)
-                self._fill(np.atleast_3d(out), np.atleast_3d(pixels), levels, survey, side, advance)
+                with own_stream(self.device):
+                    survey = self._survey(np.atleast_3d(pixels if whole is None else whole), levels)
+                    self._fill(np.atleast_3d(out), np.atleast_3d(pixels), levels, survey, side, advance)
                 return out
             except (MemoryError, RuntimeError) as error:
                 if not is_out_of_memory(error):

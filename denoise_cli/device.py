@@ -3,12 +3,15 @@
 import ctypes
 import functools
 import platform
+import threading
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
 from denoise_cli.errors import UsageError
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_THREAD = threading.local()
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -18,6 +21,8 @@ def choose_device(name: str | None) -> torch.device:
     present = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}
     if (device.index or 0) >= present[device.type]:
         raise UsageError(f"this machine has no device {name}; leave --device out to use the fastest at hand")
+    if name == "cuda":  # The current device is set for each thread, so other threads need its number.
+        return torch.device("cuda", torch.cuda.current_device())
     return device
 
 
@@ -30,6 +35,17 @@ def choose_precision(name: str | None, device: torch.device, training: bool = Fa
     if device.type != "cpu":  # Gradients underflow in fp16.
         return "bf16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "fp32"
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def own_stream(device: torch.device) -> AbstractContextManager[object]:
+    """On CUDA each thread gets a stream, so that one picture's transfers overlap another's compute."""
+    if device.type != "cuda":
+        return nullcontext()
+    streams = vars(_THREAD)
+    if str(device) not in streams:
+        streams[str(device)] = torch.cuda.Stream(device)
+    streams[str(device)].wait_stream(torch.cuda.current_stream(device))
+    return torch.cuda.stream(streams[str(device)])
 
 
 def tile_memory(device: torch.device) -> int:

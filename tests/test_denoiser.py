@@ -4,9 +4,7 @@ import torch
 
 from denoise_cli import DenoiseError, Denoiser, UsageError
 from denoise_cli.denoiser import LUMA
-from tests.tools import add_noise, largest_difference, load, psnr, random_network, save
-
-ACCELERATORS = [name for name, there in (("cuda", torch.cuda), ("mps", torch.mps)) if there.is_available()]
+from tests.tools import ACCELERATORS, add_noise, largest_difference, load, psnr, random_network, save
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 300), (300, 1), (33, 65), (2, 3), (17, 16)])

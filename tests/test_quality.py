@@ -69,6 +69,13 @@ def test_a_clean_textured_photo_is_all_but_unchanged(name, denoiser):
     assert psnr(denoiser(clean), clean) > 45
 
 
+@pytest.mark.parametrize("level", [0, 128, 255])
+def test_a_wide_blank_border_does_not_hide_the_noise(level, denoiser, photo):
+    noisy = add_noise(photo)
+    framed = denoiser(np.pad(noisy, [(96, 96), (128, 128), (0, 0)], constant_values=level))[96:-96, 128:-128]
+    assert psnr(framed[8:-8, 8:-8], photo[8:-8, 8:-8]) > psnr(denoiser(noisy)[8:-8, 8:-8], photo[8:-8, 8:-8]) - 0.5
+
+
 def test_resized_noise_is_removed(denoiser, photo):
     clean, noisy = (np.array(Image.fromarray(x).resize((384, 288), Image.BICUBIC)) for x in (photo, add_noise(photo)))
     assert psnr(denoiser(noisy), clean) > psnr(noisy, clean) + 6

@@ -49,6 +49,12 @@ def test_a_few_photons_keep_their_mean_through_rounding(photons, denoiser):
     assert denoiser(noisy).mean() == pytest.approx(noisy.mean(), abs=0.01)
 
 
+def test_bright_dense_spots_with_little_noise_are_not_taken_for_noise(denoiser):
+    clean = 100 + 50000 * CELLS
+    noisy = np.random.default_rng(3).poisson(clean).astype(np.uint16)
+    assert gain(denoiser(noisy), noisy, clean) > -1
+
+
 def test_outliers_and_values_that_are_not_finite_stay_and_spoil_nothing(denoiser):
     noisy = COUNTS.astype(np.float32)
     spots = (np.arange(5, 90, 12), np.arange(7, 120, 15))

@@ -10,13 +10,14 @@ import torch
 from safetensors.torch import load_file
 
 from denoise_cli import Denoiser
+from denoise_cli.models.checkpoint import read_tensors
 from denoise_cli.training import objective
 from denoise_cli.training.library import Library
 from denoise_cli.training.optimizers import orthogonalise
 from denoise_cli.training.recipe import make_recipe, read_recipe, recipe_names
 from denoise_cli.training.run import Run
 from denoise_cli.training.trainer import Trainer
-from tests.tools import add_noise, files_under, psnr, save, save_pairs
+from tests.tools import ACCELERATORS, add_noise, files_under, psnr, save, save_pairs
 
 QUICK = ["--batch", 4, "--crop", 16]
 
@@ -148,6 +149,18 @@ def test_a_nan_loss_stops_the_run_and_the_last_good_checkpoint_survives(cli, dat
     result = cli("train", "--steps", 10, *data, "-o", "run", "--quiet")
     assert (result.code, len(result.lines)) == (1, 1) and "loss turned NaN or infinite at step 4" in result.err
     assert all(t.isfinite().all() for name in ("state", "model") for t in load_file(f"run/{name}.safetensors").values())
+
+
+@pytest.mark.parametrize("device", ["cpu", *ACCELERATORS])
+@pytest.mark.parametrize("model", ["diffusion", "ensemble"])
+def test_training_in_bf16_gives_the_loss_of_fp32(device, model, cli, data):
+    losses = []
+    for precision in ("fp32", "bf16"):
+        cli(
+            "train", "--init", model, "--steps", 1, *data, "--device", device, "--precision", precision, "-o", precision
+        )
+        losses.append(read_tensors(Path(precision, "state.safetensors"))[1]["state"]["log"][-1]["loss"])
+    assert losses[1] == pytest.approx(losses[0], rel=0.03)
 
 
 def test_a_time_limit_ends_the_run(cli, data):

@@ -11,6 +11,7 @@ from denoise_cli.models.checkpoint import build_network
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "denoise_cli"]
+ACCELERATORS = [name for name, there in (("cuda", torch.cuda), ("mps", torch.mps)) if there.is_available()]
 SMALL = {"unet": {"widths": [16, 16, 16]}, "ensemble": {"width": 16}}
 
 

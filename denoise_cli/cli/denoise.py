@@ -85,7 +85,7 @@ def denoise(
                 print_error(outcome.error)
             if outcome.status == "skipped" and len(jobs) > 1:
                 messages.say(f"{outcome.input}: skipped, as {outcome.output} exists")
-            for note in outcome.notes:
+            for note in () if quiet else outcome.notes:
                 print_error(f"{outcome.output}: {note}")
         outcomes = [outcome for share in workers.gather(own) for outcome in share]
     counts = {status: sum(o.status == status for o in outcomes) for status in ("done", "skipped", "failed")}

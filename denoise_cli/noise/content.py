@@ -35,9 +35,9 @@ def specimen(rng: Random, x: Tensor) -> Tensor:
     if rng.random() < 0.4:
         x = x * (3 * smooth_field(rng, x, 32) - 1).clamp(0, 1)
     if rng.random() < 0.3:
-        spots = uniform(rng, 0, 1, 1, *x.shape[1:]) < log_uniform(rng, 2e-4, 5e-3)
-        x = x + spots * uniform(rng, 0, 1, 1, *x.shape[1:]) ** 2 * rng.uniform(2, 15)
-    x = blur(x, rng.uniform(0.5, 1.6)) * log_uniform(rng, 0.25, 1.5)
+        spots = uniform(rng, 0, 1, 1, *x.shape[1:]) < log_uniform(rng, 2e-4, 4e-2)
+        x = x + spots * uniform(rng, 0, 1, 1, *x.shape[1:]) ** 2 * rng.uniform(2, 12)
+    x = blur(x, log_uniform(rng, 0.5, 2.2)) * log_uniform(rng, 0.25, 1.5)
     x = x + log_uniform(rng, 0.003, 0.2) * (rng.random() < 0.7)
     if rng.random() < 0.2:  # A measured range leaves the brightest spots, and hot pixels, above white.
         hot = uniform(rng, 0, 1, 1, *x.shape[1:]) < 4e-4 * rng.integers(2)

@@ -30,7 +30,7 @@ def gaussian(rng: Random, clean: Tensor) -> Tensor:
 
 def photons(rng: Random, clean: Tensor) -> Tensor:
     """Poisson counts and read noise: nearly white from a scanning microscope, blurred from some cameras."""
-    peak = log_uniform(rng, 4, 800)
+    peak = log_uniform(rng, 4, 800) if rng.random() < 0.8 else log_uniform(rng, 500, 50000)
     floor = float(clean.min()) * (rng.random() < 0.5)  # An offset of the detector brings no photons.
     expected = (clean - floor) * peak
     counts = torch.poisson(expected, torch.Generator().manual_seed(int(rng.integers(2**62))))
@@ -65,7 +65,10 @@ def coloured(rng: Random, clean: Tensor) -> Tensor:
         noise = noise * (clean + 0.02) ** rng.uniform(0.4, 1)
     if rng.random() < 0.3:
         noise = noise * (rng.uniform(0, 0.5) + smooth_field(rng, clean))
-    return clean + unit(noise) * log_uniform(rng, 2, 45) / 255
+    # What is both strong and coarse in brightness is far more often a texture than noise.
+    brightness = unit(noise.mean(0))
+    coarseness = min(0.9, max(0, *(float((brightness * brightness.roll(1, axis)).mean()) for axis in (0, 1))))
+    return clean + unit(noise) * log_uniform(rng, 2, 45 * (1 - coarseness) ** 0.8) / 255
 
 
 def none(rng: Random, clean: Tensor) -> Tensor:

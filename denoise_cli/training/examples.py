@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from denoise_cli.noise import KINDS, degrade
+from denoise_cli.noise import KINDS, degrade, with_blank_band
 from denoise_cli.noise.content import generated_picture
 from denoise_cli.noise.filters import Random, blur, log_uniform, resize
 from denoise_cli.noise.generic import add_gaussian
@@ -51,7 +51,8 @@ class Examples:
     def draw(self, rng: Random, kind: str | None = None) -> Example:
         kind = kind or str(rng.choice(list(self.shares), p=list(self.shares.values())))
         real = {"pairs": self._pair, "independent": self._neighbours, "correlated": self._transplanted}
-        return real[kind](rng) if kind in real else self._synthetic(rng, kind)
+        example = real[kind](rng) if kind in real else self._synthetic(rng, kind)
+        return with_blank_band(rng, *example) if self.recipe.augment == "scenes" and rng.random() < 0.06 else example
 
     def _pick(self, rng: Random, shelf: str) -> np.ndarray:
         return self.shelves[shelf][rng.choice(len(self._chances[shelf]), p=self._chances[shelf])]
@@ -68,9 +69,25 @@ class Examples:
             x = resize(x.flatten(0, 1), (final, final))
         return x.reshape(picture.shape[2], -1, final)
 
+    def _texture(self, rng: Random) -> np.ndarray:
+        """The most evenly busy of a few patches. With no calm part to compare, these are easily mistaken for noise."""
+
+        def patch() -> np.ndarray:
+            picture, side = self._pick(rng, "clean"), 2 * self.side
+            top, left = (rng.integers(max(1, length - side)) for length in picture.shape[:2])
+            return picture[top : top + side, left : left + side]
+
+        def busyness(pixels: np.ndarray) -> float:
+            steps = np.abs(np.diff(pixels[::4, :, 0] / (255 if pixels.dtype == np.uint8 else 1)))
+            return float(np.log(steps + 0.004).mean())
+
+        return max((patch() for _ in range(8)), key=busyness)
+
     def _synthetic(self, rng: Random, name: str) -> Example:
         kind, augment = KINDS[name], self.recipe.augment
         picture, zoom = self._pick(rng, "clean"), 1.0
+        if augment == "scenes" and rng.random() < (0.5 if name == "none" else 0.12):
+            picture = self._texture(rng)
         if augment == "scenes" and name == "none" and rng.random() < 0.2:
             picture = generated_picture(rng, 2 * self.side, flat=True)
         elif augment == "scenes" and rng.random() < kind.enlarged:
