@@ -1,6 +1,7 @@
 """The only inference path: range, padding, tiles, sampler and strength."""
 
 import math
+import shutil
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
@@ -23,7 +24,7 @@ from denoise_cli.device import (
 )
 from denoise_cli.errors import DenoiseError, UsageError
 from denoise_cli.folders import identity
-from denoise_cli.images import MAX_PIXELS, Picture, format_named, open_picture
+from denoise_cli.images import MAX_PIXELS, Picture, atomic_write, format_named, open_picture
 from denoise_cli.lanes import in_lanes
 from denoise_cli.levels import Levels, MeanKeeper, widen
 from denoise_cli.models.checkpoint import load_network
@@ -97,6 +98,10 @@ class Denoiser:
             if identity(target) == identity(source):
                 raise UsageError(f"{target}: is the input, which is never replaced; choose another name")
             chosen = format_named(format or target.suffix or picture.format.output)
+            if self.settings.removes_nothing and chosen is picture.format and chosen.is_lossy and quality is None:
+                with atomic_write(target) as temporary:  # Coding the same pixels again would change them.
+                    shutil.copyfile(source, temporary)
+                return []
             try:
                 with closing(self.denoise_picture(picture, advance)) as planes:
                     return picture.save(target, planes, chosen, quality)
@@ -122,7 +127,7 @@ class Denoiser:
     ) -> np.ndarray:
         """One grey (H, W) or colour (H, W, 3) plane. For a part of a picture, the noise is surveyed in `whole`."""
         out = np.empty(pixels.shape, pixels.dtype) if out is None else out
-        if self.settings.strength == self.settings.chosen_chroma_strength == 0:
+        if self.settings.removes_nothing:
             out[...] = pixels
             advance(1)
             return out

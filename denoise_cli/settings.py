@@ -53,6 +53,10 @@ class Settings:
         return self.steps or (1 if self.chosen_sampler == "direct" else DEFAULT_STEPS)
 
     @property
+    def removes_nothing(self) -> bool:
+        return self.strength == self.chosen_chroma_strength == 0
+
+    @property
     def chosen_chroma_strength(self) -> float:
         return self.strength if self.chroma_strength is None else self.chroma_strength
 

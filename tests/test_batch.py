@@ -44,6 +44,12 @@ def test_names_and_formats(cli, name, content, arguments, written, format):
         assert image.format == format
 
 
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp"])
+def test_strength_0_returns_the_inputs_pixels(cli, suffix):
+    assert cli(save(f"a.{suffix}", SMALL), "--strength", 0).code == 0
+    assert np.array_equal(load(f"a.denoised.{suffix}"), load(f"a.{suffix}"))
+
+
 def test_a_tree_is_mirrored_and_the_rest_passed_over(cli):
     for name in ("a.png", "day/b.jpg", ".hidden.png", ".cache/c.png", "a.denoised.png", "._a.png"):
         save(f"shoot/{name}", SMALL)

@@ -75,7 +75,7 @@ def _with_noise(path: Path, sigma: float, seed: int) -> Iterator[Trial]:
 
 def _pair_case(folder: Path, noisy: Path, clean: Path) -> Case:
     with open_picture(noisy) as picture:
-        lossy = picture.format.name in ("jpeg", "webp", "avif", "heic")
+        lossy = picture.format.is_lossy
     return Case(
         noisy.relative_to(folder).as_posix().removeprefix("noisy/"),
         partial(_paired, noisy, clean),

@@ -27,6 +27,11 @@ class Format:
     depths: tuple[int, ...] = (8,)
     max_side: int = 2**31 - 1
 
+    @property
+    def is_lossy(self) -> bool:
+        """Whether saving may change the pixels."""
+        return self.name in ("jpeg", "webp", "avif", "heic")
+
     def can_hold(self, feature: str) -> bool:
         return feature in self.holds.split()
 

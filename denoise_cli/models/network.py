@@ -54,7 +54,7 @@ class Network(nn.Module):
     def forward(
         self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, kept: Box | None = None
     ) -> Tensor:
-        """The noise in `x`, or in its `kept` part. Both are fp32, as are the weights; the features in between are `dtype`.
+        """The noise in `x`, or in its `kept` part. Both are fp32; the features in between are `dtype`.
 
         `alpha` (the diffusion step, t / T) and `survey` have a row for each of the batch, or one row for all.
         """
