@@ -174,10 +174,10 @@ class Denoiser:
             values = self._upload(_window(pixels, region.window))
             noise = self._weigh(self._sample(self._show(values, levels), survey, side, region.kept), channels)
             noise = noise.to(values.device)
-            result = torch.add(widen(values[region.kept]), noise, alpha=-levels.span)
             if levels.keep_mean:
-                keeper.add(result.cpu(), noise.cpu())
+                keeper.add(widen(values[region.kept]).cpu(), noise.cpu())
             else:
+                result = torch.add(widen(values[region.kept]), noise, alpha=-levels.span)
                 out[region.centre] = levels.store(result, values.dtype).cpu().numpy()
             advance(1 / len(regions))
         for region, stored in zip(regions, keeper.stored(values.dtype), strict=levels.keep_mean):

@@ -14,6 +14,22 @@ SIDECARS = {".thm", ".lrprev", ".part", ".tmp"}
 """Thumbnails and unfinished copies, which are pictures by their content."""
 
 
+MARK = ".denoised"
+RESULTS_FOLDER = ".denoise-results"
+PREVIEW_MARK = ("Software", "denoise preview")
+"""A PNG text chunk, by which a preview is told from somebody's picture."""
+
+
+def is_preview(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return "\0".join(PREVIEW_MARK).encode() in file.read(4096)
+    return False
+
+
+def is_result(path: Path) -> bool:
+    return MARK in path.suffixes[-3:-1] or (path.suffix.lower() == ".png" and is_preview(path))
+
+
 def identity(path: Path) -> object:
     """Equal for two paths to one file: through links, in another letter case, or by way of a folder yet to be made."""
     real = Path(os.path.realpath(path))
@@ -34,14 +50,18 @@ def is_picture(path: Path) -> bool:
 
 
 def walk_pictures(folder: Path, recursive: bool = True) -> Iterator[Path]:
-    """In order of name. Hidden files and folders, and files that are not pictures, are passed over."""
+    """In order of name. What is hidden, is no picture, or is this tool's own result is passed over."""
 
     def refuse(error: OSError) -> None:
         raise DenoiseError(f"{error.filename}: cannot be listed ({error.strerror}); check its permissions")
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if recursive and not name.startswith((".", "@eaDir")))
-        yield from filter(is_picture, (Path(parent, name) for name in sorted(names) if not name.startswith(".")))
+        if RESULTS_FOLDER in names and Path(parent) != folder:
+            folders.clear()
+            continue
+        paths = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        yield from (path for path in paths if is_picture(path) and not is_result(path))
 
 
 def find_pictures(path: Path) -> list[Path]:

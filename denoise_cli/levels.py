@@ -13,7 +13,7 @@ SAMPLES = 1 << 15
 OUTLIERS = 0.2
 """Per cent of the values, at each end, that do not count towards the range."""
 SHOWN = (-1.5, 3.0)
-"""The network sees values beyond these as these. It finds no noise in them, so they stay as they were."""
+"""The network sees values beyond these as these."""
 
 
 @dataclass(frozen=True)
@@ -80,27 +80,30 @@ class MeanKeeper:
 
     def __init__(self, levels: Levels) -> None:
         self.levels = levels
-        self._tiles: list[Tensor] = []
+        self._tiles: list[tuple[Tensor, Tensor]] = []
         self._removed = torch.zeros((), dtype=torch.float64)
         self._count = torch.zeros((), dtype=torch.int64)
 
-    def add(self, result: Tensor, noise: Tensor) -> None:
-        """Both are (height, width, channels): the result in the picture's units, the noise in the network's."""
-        finite = result.isfinite()
-        self._tiles.append(result)
-        self._removed = self._removed + (noise * finite).sum((0, 1)).double() * self.levels.span
-        self._count = self._count + finite.sum((0, 1))
+    def add(self, values: Tensor, noise: Tensor) -> None:
+        """Both are (height, width, channels). Outliers, and values that are not finite, are left as they are."""
+        low, high = (self.levels.black + limit * self.levels.span for limit in SHOWN)
+        shown = (values > low) & (values < high)
+        removed = (noise * shown).to(values.dtype).mul_(self.levels.span)
+        self._tiles.append((values - removed, shown))
+        self._removed = self._removed + removed.sum((0, 1), dtype=torch.float64)
+        self._count = self._count + shown.sum((0, 1))
 
     def stored(self, dtype: torch.dtype) -> Iterator[Tensor]:
         if not self._tiles:
             return
-        offset = (self._removed / self._count.clamp(min=1)).to(self._tiles[0].dtype)
+        offset = (self._removed / self._count.clamp(min=1)).to(self._tiles[0][0].dtype)
         if not dtype.is_floating_point:
             stride = int(self._count[0]) // SAMPLES | 1
-            sample = torch.cat([tile.flatten(0, 1)[::stride] for tile in self._tiles])
+            sample = torch.cat([tile.flatten(0, 1)[::stride] for tile, _ in self._tiles])
             offset = offset + self._rounding_shift(sample + offset, dtype)
         while self._tiles:
-            yield self.levels.store(self._tiles.pop(0).add_(offset), dtype)
+            tile, shown = self._tiles.pop(0)
+            yield self.levels.store(tile.add_(offset * shown), dtype)
 
     def _rounding_shift(self, sample: Tensor, dtype: torch.dtype) -> Tensor:
         """Rounding and clipping move the mean of a picture of a few counts a pixel. Bisection finds the way back."""

@@ -60,7 +60,31 @@ def test_a_tree_is_mirrored_and_the_rest_passed_over(cli):
     for expected in ((2, 0), (0, 2)):
         summary = cli("shoot", "-r", "-o", "shoot/out", "--json").json
         assert (summary["done"], summary["skipped"]) == expected
-    assert files_under("shoot/out") == ["a.png", "day/b.jpg"]
+    assert files_under("shoot/out") == [".denoise-results", "a.png", "day/b.jpg"]
+    assert cli("shoot", "-r", "-o", "again", "--json").json["done"] == 2
+
+
+def test_an_output_folder_of_originals_inside_the_input_is_not_taken_for_results(cli):
+    save("in/a.png", SMALL)
+    before = save("in/older/a.png", SMALL[::-1]).read_bytes()
+    assert cli("in", "-r", "-o", "in/older", "--overwrite").code == 2
+    assert Path("in/older/a.png").read_bytes() == before
+
+
+def test_a_result_that_is_named_on_purpose_is_denoised(cli):
+    assert cli(save("a.denoised.png", SMALL), save("b.png", SMALL), "-o", "out", "--json").json["done"] == 2
+
+
+def test_a_name_too_long_for_its_result_fails_alone(cli):
+    save("in/" + "n" * 248 + ".png", SMALL), save("in/z.png", SMALL)
+    result = cli("in", "--json")
+    assert (result.code, result.json["done"], len(result.lines)) == (1, 1, 1)
+    assert len(cli("n" * 300).lines) == 1
+
+
+def test_a_mistyped_command_denoises_nothing(cli):
+    save("in/a.png", SMALL)
+    assert "did you mean evaluate" in cli("evalute", "in").err and files_under("in") == ["a.png"]
 
 
 def test_several_folders_keep_their_names_and_repeats_count_once(cli):
@@ -120,6 +144,7 @@ def test_two_inputs_with_one_output_are_caught_first(cli):
         ["--strength", "2"],
         ["--sampler", "x"],
         ["--bogus"],
+        ["-o", ""],
         ["-o", "b.xyz"],
         ["-o", "b.png", "--format", "jpeg"],
         ["--model", "ensemble", "--steps", "2"],

@@ -64,6 +64,12 @@ def test_models_samplers_and_steps_make_one_table(cli, photo):
     assert "origin × 3" in cli("evaluate", "pairs", *arguments, "--each").out
 
 
+def test_earlier_results_are_not_scored(cli, photo):
+    cli(save_pairs("pairs", photo), "--recursive")
+    rows = cli("evaluate", "pairs", "pairs/clean", "--sigma=15", 25, "--json").json["results"]
+    assert [row["count"] for row in rows] == [3, 3, 3]
+
+
 def test_faults_in_a_set_are_named(cli, photo):
     save_pairs("pairs", photo)
     assert "--sigma" in cli("evaluate", "pairs/clean").err and "--sigma" in cli("evaluate", "pairs", "--sigma", 5).err

@@ -60,7 +60,7 @@ def test_outliers_and_values_that_are_not_finite_stay_and_spoil_nothing(denoiser
     spots = (np.arange(5, 90, 12), np.arange(7, 120, 15))
     noisy[spots] = [np.nan, np.inf, -np.inf, 1e9, -1e9, 65535, 3e38, np.nan]
     result = denoiser(noisy)
-    np.testing.assert_allclose(result[spots], noisy[spots], rtol=1e-2)
+    np.testing.assert_array_equal(result[spots], noisy[spots])
     rest = np.ones(noisy.shape, bool)
     rest[spots] = False
     clean = (5 + 60 * CELLS)[rest]

@@ -16,6 +16,7 @@ from denoise_cli.training.library import Library
 from denoise_cli.training.optimizers import orthogonalise
 from denoise_cli.training.recipe import make_recipe, read_recipe, recipe_names
 from denoise_cli.training.run import Run
+from denoise_cli.training.self_taught import resampled
 from denoise_cli.training.trainer import Trainer
 from tests.tools import ACCELERATORS, add_noise, files_under, psnr, save, save_pairs
 
@@ -136,7 +137,13 @@ def test_a_run_of_format_1_resumes(cli):
 def test_a_run_is_never_overwritten_nor_changed_by_resuming(cli, data):
     cli("train", "--steps", 1, *data, "-o", "run")
     before = Path("run/state.safetensors").read_bytes()
-    for arguments in (["-o", "run"], ["-o", "pairs"], ["--resume", "run", "--batch", 8], ["--resume", "pairs"]):
+    for arguments in (
+        ["-o", "run"],
+        ["-o", "pairs"],
+        ["--resume", "run", "--batch", 8],
+        ["--resume", "pairs"],
+        ["--resume", "run", "--init", "ensemble"],
+    ):
         result = cli("train", "--steps", 2, *arguments)
         assert (result.code, len(result.lines)) == (2, 1)
     assert Path("run/state.safetensors").read_bytes() == before
@@ -182,6 +189,15 @@ def test_sidds_layout_stacks_and_noisy_pictures_mix(cli, photo):
         f"{kind} to train on, 1 held out" in result.err
         for kind in ("clean: 2", "pairs: 1", "independent: 1", "correlated: 1")
     )
+
+
+def test_resampled_noise_is_the_pictures_own_even_where_the_model_missed_it():
+    rng = np.random.default_rng(0)
+    clean = torch.linspace(0.3, 0.7, 128).expand(3, 128, -1)
+    impulses = torch.from_numpy(rng.random((128, 128)) < 0.05) * 0.25
+    noisy, target = resampled(rng, clean + impulses, clean + impulses / 2)
+    struck = (noisy - target) > 0.15
+    assert 0.03 < struck.float().mean() < 0.07 and torch.equal(struck[0], struck[2])
 
 
 def test_faulty_pairs_are_reported_before_anything_is_written(cli, data, photo):

@@ -7,12 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from denoise_cli.errors import DenoiseError, UsageError
-from denoise_cli.folders import identity, walk_pictures
+from denoise_cli.folders import MARK, RESULTS_FOLDER, identity, is_result, walk_pictures
 from denoise_cli.images import FORMATS, Format, format_named, identify
-
-MARK = ".denoised"
-PREVIEW_MARK = ("Software", "denoise preview")
-"""A PNG text chunk, by which a preview is told from somebody's picture."""
 
 
 @dataclass(frozen=True)
@@ -23,32 +19,33 @@ class Job:
     """None where the source could not be read, which the job itself will report."""
 
 
-def is_preview(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return "\0".join(PREVIEW_MARK).encode() in file.read(4096)
-    return False
-
-
-def _is_result(path: Path) -> bool:
-    return MARK in path.suffixes[-3:-1] or (path.suffix.lower() == ".png" and is_preview(path))
-
-
 def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def find_sources(inputs: Sequence[Path], recursive: bool, output: Path | None = None) -> Iterator[tuple[Path, Path]]:
+def _find_sources(inputs: Sequence[Path], recursive: bool) -> Iterator[tuple[Path, Path]]:
     """Each picture, and its place in a mirror of the inputs. Several folders are each mirrored under their own name."""
     several_folders = sum(path.is_dir() for path in inputs) > 1
+    stems = {path.with_name(path.stem.removesuffix(".ome")) for path in inputs if path.stem}
     for path in inputs:
-        if not path.is_dir():
-            if len(inputs) == 1 or not _is_result(path):  # A shell's `*.png` takes in earlier results too.
-                yield path, Path(path.name)
-            continue
-        inside = output and _real(path) in _real(output).parents
-        for file in walk_pictures(path, recursive):
-            if not _is_result(file) and not (output and inside and _real(output) in _real(file.parent / "_").parents):
+        if path.is_dir():
+            for file in walk_pictures(path, recursive):
                 yield file, Path(_real(path).name * several_folders, file.relative_to(path))
+        elif (
+            not (is_result(path) and (MARK not in path.name or path.with_name(path.name.rpartition(MARK)[0]) in stems))
+            or len(inputs) == 1
+        ):
+            yield path, Path(path.name)  # A shell's `*.png` takes in previews, and results beside their sources.
+
+
+def mark_results_folder(inputs: Sequence[Path], output: str | None) -> None:
+    """An output folder inside an input folder gets a hidden file, so that later batches do not take it for input."""
+    if not output or _names_a_file(output, inputs):
+        return
+    folder = _real(Path(output))
+    if any(_real(path) in folder.parents for path in inputs) and not (folder.is_dir() and any(walk_pictures(folder))):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / RESULTS_FOLDER).touch()
 
 
 def _job(source: Path, place: Path, folder: Path | None, wanted: Format | None) -> Job:
@@ -80,6 +77,8 @@ def _names_a_file(output: str, inputs: Sequence[Path]) -> bool:
 
 def plan_jobs(inputs: Sequence[Path], output: str | None, recursive: bool, format: str | None) -> list[Job]:
     wanted = format_named(format) if format else None
+    if output in ("", "-"):
+        raise UsageError(f"-o {output!r} names no file or folder")
     if output and _names_a_file(output, inputs):
         named = format_named(Path(output).suffix)
         if wanted not in (None, named):
@@ -87,7 +86,7 @@ def plan_jobs(inputs: Sequence[Path], output: str | None, recursive: bool, forma
         jobs = [Job(inputs[0], Path(output), named.name)]
     else:
         folder = Path(output) if output else None
-        jobs = [_job(*found, folder, wanted) for found in find_sources(inputs, recursive, folder)]
+        jobs = [_job(*found, folder, wanted) for found in _find_sources(inputs, recursive)]
     if not jobs:
         hint = "" if recursive else "; add --recursive to look in folders below"
         raise UsageError(f"{inputs[0]}: no pictures to denoise{hint}")

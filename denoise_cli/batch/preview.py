@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from denoise_cli.batch.plan import PREVIEW_MARK
 from denoise_cli.denoiser import Denoiser
+from denoise_cli.folders import PREVIEW_MARK
 from denoise_cli.images import atomic_write, open_picture, upright
 from denoise_cli.levels import Levels
 from denoise_cli.planes import ScaledPlanes

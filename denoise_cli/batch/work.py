@@ -1,6 +1,7 @@
 """Works through planned jobs. One bad file does not stop the rest."""
 
 import errno
+import os
 import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
@@ -38,7 +39,7 @@ def run_jobs(
     """The model, and torch with it, is loaded only when a file turns out to need it."""
     pending: list[Job] = []
     for job in jobs:
-        if not overwrite and job.source.exists() and job.target.resolve().is_file():
+        if not overwrite and all(os.path.isfile(os.path.realpath(p)) for p in (job.source, job.target)):  # noqa: PTH113
             yield Outcome(job.source, job.target, "skipped")
             continue
         try:

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from difflib import get_close_matches
 from typing import Annotated, Any
 
 import typer
@@ -17,6 +18,7 @@ from denoise_cli.cli.models import models
 from denoise_cli.cli.output import print_error
 from denoise_cli.cli.train import train
 from denoise_cli.errors import DenoiseError, UsageError
+from denoise_cli.models.manifest import read_manifest
 
 EXAMPLES = """\b
 Examples:
@@ -53,7 +55,7 @@ def spread_lists(command: Any, arguments: Sequence[str]) -> list[str]:
     flag = None
     for argument in arguments:
         if argument.startswith("-"):
-            flag = argument if argument in lists else None
+            flag = name if (name := argument.partition("=")[0]) in lists else None
         elif flag and spread[-1] != flag:
             if takes_paths and _is_data(argument):
                 flag = None
@@ -65,7 +67,7 @@ def spread_lists(command: Any, arguments: Sequence[str]) -> list[str]:
 
 def _is_data(argument: str) -> bool:
     weights = argument.endswith(".safetensors") or os.path.exists(f"{argument}/model.safetensors")  # noqa: PTH110
-    return os.path.exists(argument) and not weights  # noqa: PTH110
+    return os.path.exists(argument) and not weights and argument not in read_manifest()  # noqa: PTH110
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -75,6 +77,9 @@ def run(arguments: Sequence[str]) -> int:
     if name in group.commands:
         rest = spread_lists(group.commands[name], rest)
     elif name not in ("-h", "--help", "--version"):
+        if (meant := get_close_matches(name, group.commands, 1, 0.75)) and not os.path.exists(name):  # noqa: PTH110
+            print_error(f"{name}: no such command or file; did you mean {meant[0]}?")
+            return 2
         name, rest = "denoise", [name, *rest]
     try:
         code = int(group.main([name, *rest], "denoise", standalone_mode=False) or 0)
@@ -84,6 +89,9 @@ def run(arguments: Sequence[str]) -> int:
     except DenoiseError as error:
         print_error(error)
         return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        print_error(f"{error.filename}: {error.strerror}; check the path" if error.filename else error)
+        return 1
     except MemoryError:
         print_error("out of memory; close other programs, or use smaller pictures")
         return 1

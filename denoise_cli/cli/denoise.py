@@ -1,5 +1,6 @@
 """`denoise FILE...`."""
 
+import os
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -57,7 +58,7 @@ def denoise(
     settings = Settings(sampler, steps, turns, strength, chroma_strength, tile, device, precision, threads)
     started, messages = time.monotonic(), Messages(quiet)
 
-    from denoise_cli.batch.plan import plan_jobs
+    from denoise_cli.batch.plan import mark_results_folder, plan_jobs
     from denoise_cli.batch.work import run_jobs
     from denoise_cli.workers import joined_workers
 
@@ -79,6 +80,7 @@ def denoise(
     own = []
     with joined_workers() as workers, messages.progress("Denoising") as advance:
         workers.gather(None)  # Every worker has listed the inputs before any writes.
+        mark_results_folder(inputs, output)
         for outcome in run_jobs(jobs[workers.rank :: workers.count], load, overwrite, quality, max_pixels, advance):
             own.append(outcome)
             if outcome.error:
@@ -100,13 +102,13 @@ def denoise(
 
 
 def _check_preview(source: Path, preview: Path, max_pixels: int) -> None:
-    from denoise_cli.batch.plan import is_preview
+    from denoise_cli.folders import is_preview
     from denoise_cli.images import open_picture
 
     if preview.suffix.lower() != ".png":
         raise UsageError(f"{preview}: a preview is a PNG; give a name that ends in .png")
     with open_picture(source, max_pixels):
-        there = preview.resolve()
+        there = Path(os.path.realpath(preview))
         if there.exists() and (not is_preview(there) or there.samefile(source)):
             raise UsageError(f"{preview}: exists and is not an earlier preview; choose another name")
 

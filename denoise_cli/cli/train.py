@@ -65,12 +65,12 @@ def train(
         "decay": decay,
         "seed": seed,
     }
-    messages = Messages(quiet)
+    wishes, messages = (data, recipe, model, init, flags), Messages(quiet)
     with joined_workers() as workers, messages.progress("Training") as advance:
         run = Run(workers.gather(folder or output or Path("runs", time.strftime("%Y%m%d-%H%M%S")))[0])
         if not resume:
             run.check_new()
-        plan = resumed_plan(run, data, flags) if resume else new_plan(data, recipe, model, init, flags)
+        plan = resumed_plan(run, *wishes) if resume else new_plan(*wishes)
         workers.gather(None)  # Every worker has looked at the folder before any writes to it.
         state = Trainer(run, plan, settings, workers, messages.say, advance).train()
     start, best = state.log[0]["psnr"], state.best["psnr"]

@@ -1,6 +1,7 @@
 """The MATLAB files in which SIDD and DND come, and the files that their benchmark servers take."""
 
 import base64
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,7 +37,10 @@ def write_submission(denoiser: Denoiser, source: Path, folder: Path, advance: Ca
         raise UsageError(f"{source}: is neither SIDD's {SIDD_BENCHMARK} nor DND's folder with info.mat and images_srgb")
     if target.exists():
         raise UsageError(f"{target}: already exists; give another folder to --submission")
-    write(denoiser, source, target, advance)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".denoise-", dir=folder) as scratch:
+        write(denoiser, source, Path(scratch, target.name), advance)
+        Path(scratch, target.name).rename(target)
     return target
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,8 @@ from denoise_cli.noise.content import generated_picture
 from denoise_cli.training.library import Library, read_planes
 
 GENERATED = 60
-CORRELATED = 0.12
-"""Noise whose neighbouring pixels correlate by more than this would be mistaken for detail by neighbour subsampling."""
+CORRELATED = 0.15
+"""Noise whose neighbouring pixels correlate by more than this has a grain, and cannot be dealt out pixel by pixel."""
 Shelves = dict[str, list[np.ndarray]]
 
 
@@ -33,10 +34,10 @@ class Sources:
 
 
 def neighbour_correlation(noise: np.ndarray) -> float:
-    """The larger of the two directions. Signs alone are compared, so that strong edges do not count for more."""
-    signs = np.sign(noise - np.median(noise))
-    agreement = max(np.mean(signs[1:] * signs[:-1]), np.mean(signs[:, 1:] * signs[:, :-1]))
-    return float(np.sin(np.pi / 2 * agreement / max(np.mean(signs * signs), 1e-9)))
+    """The larger of the two directions."""
+    noise = noise - noise.mean((0, 1))
+    agreement = max(np.mean(noise[1:] * noise[:-1]), np.mean(noise[:, 1:] * noise[:, :-1]))
+    return float(agreement / max(noise.var(), 1e-12))
 
 
 def stock(
@@ -64,8 +65,7 @@ def _stock_noisy(library: Library, paths: list[Path], teacher: Denoiser) -> None
         return np.dstack([noisy, teacher(noisy, levels=Levels())])
 
     for path in paths:
-        noisy, result = np.dsplit(with_result(next(read_planes(path))), 2)
-        if neighbour_correlation(noisy - result) > CORRELATED:
-            library.add("correlated", map(with_result, read_planes(path)))
-        else:
-            library.add("independent", read_planes(path))
+        planes = map(with_result, read_planes(path))
+        first = next(planes)
+        is_correlated = neighbour_correlation(np.subtract(*np.dsplit(first, 2))) > CORRELATED
+        library.add("correlated" if is_correlated else "independent", chain([first], planes))

@@ -3,7 +3,6 @@
 An example depends on its random generator alone, so a resumed run sees what an unbroken one would have.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +15,12 @@ from denoise_cli.noise.filters import Random, blur, log_uniform, resize
 from denoise_cli.noise.generic import add_gaussian
 from denoise_cli.samplers import turn
 from denoise_cli.training.recipe import Recipe
+from denoise_cli.training.self_taught import resampled, transplanted
 
 Example = tuple[Tensor, Tensor]
 """Noisy and clean, each (3, views × side, side)."""
+SELF_TAUGHT = {"independent": (resampled, 2), "correlated": (transplanted, 1)}
+"""How each shelf of noisy pictures gives examples, and from crops how many times their size."""
 
 
 def _rgb(x: Tensor) -> Tensor:
@@ -32,8 +34,6 @@ class Examples:
     """Pictures by what they are: `clean`, `pairs`, and noisy ones sorted into `independent` and `correlated`."""
     side: int
     views: int
-    current: Callable[[Tensor], Tensor] | None = None
-    """The network in training, as a denoiser. Neighbour subsampling corrects its target with it."""
 
     def __post_init__(self) -> None:
         self.shelves = {name: pictures for name, pictures in self.shelves.items() if pictures}
@@ -50,8 +50,11 @@ class Examples:
 
     def draw(self, rng: Random, kind: str | None = None) -> Example:
         kind = kind or str(rng.choice(list(self.shares), p=list(self.shares.values())))
-        real = {"pairs": self._pair, "independent": self._neighbours, "correlated": self._transplanted}
-        example = real[kind](rng) if kind in real else self._synthetic(rng, kind)
+        if kind in SELF_TAUGHT:
+            make, scale = SELF_TAUGHT[kind]
+            example = make(rng, *map(_rgb, self._crops(rng, self._pick(rng, kind), scale=scale).chunk(2)))
+        else:
+            example = self._pair(rng) if kind == "pairs" else self._synthetic(rng, kind)
         return with_blank_band(rng, *example) if self.recipe.augment == "scenes" and rng.random() < 0.06 else example
 
     def _pick(self, rng: Random, shelf: str) -> np.ndarray:
@@ -115,27 +118,6 @@ class Examples:
         noise = (noisy - clean) * (rng.uniform(0.6, 1.1) if rng.random() < 0.3 else 1)
         low, high = min(0.0, float(noisy.min())), max(1.0, float(noisy.max()))
         return (new + noise).clamp(low, high), new.clamp(low, high)
-
-    def _neighbours(self, rng: Random) -> Example:
-        """Neighbor2Neighbor (Huang et al., CVPR 2021): one pixel of each 2×2 cell is the target for the one beside it.
-
-        Their regulariser, at weight 2, is the same as taking two thirds of the estimated true gap out of the target.
-        """
-        noisy = _rgb(self._crops(rng, self._pick(rng, "independent"), scale=2))
-        row, column, across = rng.integers(2, size=3)
-        first = (..., slice(row, None, 2), slice(column, None, 2))
-        second = (..., slice(row ^ (1 - across), None, 2), slice(column ^ across, None, 2))
-        if self.current is None:
-            return noisy[first], noisy[second]
-        estimate = self.current(noisy)
-        return noisy[first], noisy[second] - (estimate[second] - estimate[first]) * (2 / 3)
-
-    def _transplanted(self, rng: Random) -> Example:
-        """The noise that the starting model removed, moved a little and laid over that model's own result."""
-        noisy, result = map(_rgb, self._crops(rng, self._pick(rng, "correlated")).chunk(2))
-        if rng.random() < 0.5:  # The result as it was keeps the model from drifting towards ever smoother pictures.
-            return noisy, result
-        return result + (noisy - result).roll(tuple(rng.integers(3, 9, size=2)), (1, 2)), result
 
 
 def _retoned(rng: Random, x: Tensor) -> Tensor:

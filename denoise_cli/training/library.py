@@ -21,7 +21,7 @@ from denoise_cli.planes import ScaledPlanes
 class Entry:
     """One plane in the scratch file: (height, width, channels), in 8 bits or as floats from about 0 to 1.
 
-    A pair has its noisy channels first and its clean ones after.
+    A pair has its noisy channels first, and its clean (or denoised) ones after.
     """
 
     offset: int

@@ -16,7 +16,7 @@ Batch = tuple[Tensor, Tensor, Tensor]
 
 
 class Batches(Dataset[Batch]):
-    """One worker's share of each step's batch. The batch is the same however many workers share it."""
+    """One worker's share of each step's batch. It is the same batch for any number of workers that divides it."""
 
     def __init__(self, examples: Examples, stream: int, rank: int, workers: int) -> None:
         self.examples, self.stream = examples, stream
@@ -51,12 +51,6 @@ class Objective(nn.Module):
             start = clean.index_put((inner,), first)
         state = diffuse(start, noisy, alpha[:, None, None, None])
         return LOSSES[self.recipe.loss](self._estimate(state, alpha, survey), clean)
-
-    @torch.no_grad()
-    def denoise(self, noisy: Tensor) -> Tensor:
-        """One example, with the weights as they are now."""
-        x = noisy[None].to(next(self.parameters()).device)
-        return self._estimate(x, x.new_ones(1), self.network.survey(x))[0].cpu()
 
     def _estimate(self, x: Tensor, alpha: Tensor, survey: Tensor) -> Tensor:
         x = x.contiguous(memory_format=torch.channels_last)

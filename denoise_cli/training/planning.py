@@ -8,7 +8,7 @@ from typing import Any
 from denoise_cli.errors import UsageError
 from denoise_cli.models.checkpoint import build_network, load_network
 from denoise_cli.models.manifest import find_weights, sha256_of
-from denoise_cli.training.recipe import DEFAULT_RECIPES, FINE_TUNING, make_recipe, read_recipe
+from denoise_cli.training.recipe import DEFAULT_RECIPES, FINE_TUNING, SELF_TAUGHT_TUNING, make_recipe, read_recipe
 from denoise_cli.training.run import Plan, Run
 
 Data = Mapping[str, list[Path]]
@@ -27,6 +27,7 @@ def new_plan(data: Data, recipe: str | None, model: str | None, init: str | None
             raise UsageError(f"--init {init} is not the network that {recipe or model} trains; drop one of the two")
         if recipe is None:
             values = read_recipe(DEFAULT_RECIPES[network.architecture]) | FINE_TUNING
+            values |= SELF_TAUGHT_TUNING if data["noisy"] and not data["pairs"] else {}
         values["network"] = network.describe()
         init = str(weights.absolute()) if Path(init).exists() and Path(init) in (weights, weights.parent) else init
     chosen = make_recipe(values, flags)
@@ -40,7 +41,9 @@ def new_plan(data: Data, recipe: str | None, model: str | None, init: str | None
     return Plan(chosen, _absolute(data), init, stream)
 
 
-def resumed_plan(run: Run, data: Data, flags: Mapping[str, Any]) -> Plan:
+def resumed_plan(
+    run: Run, data: Data, recipe: str | None, model: str | None, init: str | None, flags: Mapping[str, Any]
+) -> Plan:
     """The run's own plan. Its first command may be repeated, but only the length may change."""
     plan = run.read_plan()
     stored = asdict(plan.recipe)
@@ -48,6 +51,13 @@ def resumed_plan(run: Run, data: Data, flags: Mapping[str, Any]) -> Plan:
     changed += [
         key for key, value in flags.items() if key not in ("steps", "minutes") and value not in (None, stored[key])
     ]
+    if recipe or model or init:
+        again = new_plan(
+            {kind: list(map(Path, paths)) for kind, paths in plan.data.items()}, recipe, model, init, flags
+        )
+        lengthless = [replace(make_recipe(asdict(each.recipe), {"steps": 1}), network={}) for each in (again, plan)]
+        if again.init != plan.init or lengthless[0] != lengthless[1]:
+            changed.append("init" if again.init != plan.init else "recipe")
     if changed:
         raise UsageError(
             f"--{changed[0].replace('_', '-')} differs from the run's; drop it, or start a new run with --init"

@@ -14,6 +14,8 @@ FOLDER = Path(__file__).parent / "recipes"
 DEFAULT_RECIPES = {"unet": "diffusion", "ensemble": "ensemble"}
 FINE_TUNING = {"learning_rate": 1e-3, "warmup": 10, "batch": 8, "steps": 1000, "real": 0.7}
 """What `--init` changes in the default recipe."""
+SELF_TAUGHT_TUNING = {"learning_rate": 4e-4}
+"""And with noisy pictures but no pairs, where the targets are only the model's own results."""
 
 
 @dataclass(frozen=True)

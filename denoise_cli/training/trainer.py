@@ -103,13 +103,10 @@ class Trainer:
         recipe, state = self.recipe, self.state
         objective = Objective(self.network, recipe, DTYPES[self.precision])
         model = DistributedDataParallel(objective, broadcast_buffers=False) if self.workers.count > 1 else objective
-        examples = Examples(recipe, shelves, recipe.crop, recipe.views, objective.denoise)
-        # A GPU needs other processes to keep it fed. Neighbour subsampling needs the network, so it stays here.
-        helpers = (
-            0
-            if self.device.type != "cuda" or "independent" in shelves
-            else min(12, (os.cpu_count() or 1) // torch.cuda.device_count())
-        )
+        examples = Examples(recipe, shelves, recipe.crop, recipe.views)
+        helpers = 0
+        if self.device.type == "cuda":  # A GPU needs other processes to keep it fed.
+            helpers = min(12, (os.cpu_count() or 1) // torch.cuda.device_count())
         batches = Batches(examples, self.plan.stream, self.workers.rank, self.workers.count)
         loader = iter(DataLoader(batches, None, sampler=count(state.step), num_workers=helpers, pin_memory=helpers > 0))
         if not state.log:
