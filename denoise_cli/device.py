@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import platform
 import threading
 from contextlib import AbstractContextManager, nullcontext
@@ -58,7 +59,10 @@ def reuse_buffers() -> None:
     """glibc hands each large freed block back to the kernel, and faulting the next one in costs a third of the time.
 
     Blocks of up to 128 MB are kept instead. That covers a tile's features, but not a large picture's pixels.
+    oneDNN's caches of compiled kernels are kept small: every new picture size would add to them.
     """
+    for cache in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "128")
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, arena_max = -1, -3, -8
         mallopt = ctypes.CDLL(None).mallopt

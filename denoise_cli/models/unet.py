@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from denoise_cli.models.layers import Conv, Residual, per_channel
+from denoise_cli.models.layers import Conv, Residual, Tail, per_channel
 from denoise_cli.models.network import Network
 from denoise_cli.models.survey import Survey
 from denoise_cli.tiling import Box, within
@@ -71,7 +71,7 @@ class UNet(Network):
         self.decoder = nn.ModuleList(nn.ModuleList(Residual(w) for _ in range(up)) for w, _, up in levels)
         self.shrink = nn.ModuleList(Conv(a, b, 2, 2) for a, b in pairwise(widths))
         self.grow = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2, bias=False) for a, b in pairwise(widths))
-        self.tail = Conv(widths[0], 12, 3)
+        self.tail = Tail(widths[0])
         for parameter in (*self.modulate.parameters(), *self.tail.parameters()):
             nn.init.zeros_(parameter)
 
@@ -111,8 +111,7 @@ class UNet(Network):
                 features = F.conv_transpose2d(features[..., *within(needed, held)], weight, stride=2)
                 held = _doubled(needed)
                 features = features.add_(skips.pop()[..., *held])
-        scale = level.exp().expand(-1, 12)
-        noise = F.pixel_shuffle(self.tail(features, gain_shift=(scale, torch.zeros_like(scale))), 2)
+        noise = self.tail.scaled(features, level.exp())
         return noise[..., *within(kept, _doubled(held))].to(x.dtype)
 
     def _enter(self, x: Tensor, gain: Tensor) -> Tensor:

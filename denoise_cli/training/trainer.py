@@ -102,7 +102,7 @@ class Trainer:
     def _loop(self, shelves: Shelves, validation: Validation, stop: threading.Event) -> None:
         recipe, state = self.recipe, self.state
         objective = Objective(self.network, recipe, DTYPES[self.precision])
-        model = DistributedDataParallel(objective, broadcast_buffers=False) if self.workers.count > 1 else objective
+        model = DistributedDataParallel(objective) if self.workers.count > 1 else objective
         examples = Examples(recipe, shelves, recipe.crop, recipe.views)
         helpers = 0
         if self.device.type == "cuda":  # A GPU needs other processes to keep it fed.
