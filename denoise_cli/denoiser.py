@@ -150,10 +150,10 @@ class Denoiser:
         """Pixels travel in their own type, and become floats on the device."""
         values = torch.from_numpy(pixels.copy())
         if self.device.type == "cuda":
-            values = values.pin_memory()
+            return values.pin_memory().to(self.device, non_blocking=True)
         if self.device.type == "mps" and widen(values[:0]).dtype == torch.float64:
             return values  # MPS has no doubles.
-        return values.to(self.device, non_blocking=True)
+        return values.to(self.device)
 
     def _show(self, values: Tensor, levels: Levels) -> Tensor:
         return levels.normalise(values).to(self.device).expand(-1, -1, 3)[None].permute(0, 3, 1, 2)
@@ -168,7 +168,7 @@ class Denoiser:
         """Several steps reach further, so they get larger regions, and each pass over a region is tiled in turn."""
         steps, network = self.settings.chosen_steps, self.network
         height, width, channels = pixels.shape
-        regions = plan_tiles(height, width, side * min(steps, 2), self.reach, network.multiple)
+        regions = plan_tiles(height, width, side * (steps // 2 + 1), self.reach, network.multiple)
         keeper = MeanKeeper(levels)
         for region in regions:
             values = self._upload(_window(pixels, region.window))
@@ -190,19 +190,15 @@ class Denoiser:
         def estimate(x: Tensor, alpha: float) -> Tensor:
             clean = torch.empty_like(x)
             for tile in plan_tiles(x.shape[2], x.shape[3], side, network.reach, network.multiple):
-                clean[..., *tile.centre] = x[..., *tile.centre] - self._noise(
-                    x[..., *tile.window], alpha, survey, tile.kept
-                )
+                noise = self._noise(x[..., *tile.window], alpha, survey, tile.kept)
+                clean[..., *tile.centre] = x[..., *tile.centre] - noise
             return clean
 
         if settings.chosen_steps == 1:  # With one step, all three samplers are this.
-            noise = self._noise(noisy, 1.0, survey, kept)
-        else:
-            sampler = SAMPLERS[settings.chosen_sampler]
-            noise = (noisy - sampler(turning(estimate) if settings.turns else estimate, noisy, settings.chosen_steps))[
-                ..., *kept
-            ]
-        return noise[0].permute(1, 2, 0)
+            return self._noise(noisy, 1.0, survey, kept)[0].permute(1, 2, 0)
+        sampler = SAMPLERS[settings.chosen_sampler]
+        denoised = sampler(turning(estimate) if settings.turns else estimate, noisy, settings.chosen_steps)
+        return (noisy - denoised)[0, :, *kept].permute(1, 2, 0)
 
     def _noise(self, x: Tensor, alpha: float, survey: Tensor, kept: Box) -> Tensor:
         x = x.contiguous(memory_format=torch.channels_last)

@@ -97,7 +97,7 @@ def test_a_wrong_recipe_is_named(text, named, cli):
 
 
 def test_flags_win_over_a_recipe_file_as_windows_saves_it(cli, data):
-    Path("r.toml").write_bytes(b'\xef\xbb\xbfbase = "diffusion"\r\nminutes = 99\r\nseed = 3\r\nbatch = 64\r\n')
+    Path("r.toml").write_bytes(b"\xef\xbb\xbfminutes = 99\r\nseed = 3\r\nbatch = 64\r\n")
     assert cli("train", "--recipe", "r.toml", "--steps", 1, *data, "-o", "run").code == 0
     recipe = json.loads(Path("run/settings.json").read_text())["recipe"]
     assert (recipe["seed"], recipe["batch"], recipe["minutes"]) == (3, 4, 0)

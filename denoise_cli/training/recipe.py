@@ -97,6 +97,8 @@ def read_recipe(source: str) -> dict[str, Any]:
             hint = "".join(f"; did you mean `{near}`?" for near in get_close_matches(key, known, 1))
             raise UsageError(f"{source}: unknown key `{key}`{hint}")
     base = values.pop("base", None)
+    if base is None and not values.keys() & {"noise", "sigmas"}:  # Not whole, so it amends the usual recipe.
+        base = DEFAULT_RECIPES.get(str(values.get("architecture")), DEFAULT_RECIPES["unet"])
     if base is not None and base not in recipe_names():
         raise UsageError(f"{source}: `base` must be one of {', '.join(recipe_names())}")
     return (read_recipe(base) if base else {}) | values
