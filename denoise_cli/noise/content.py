@@ -49,8 +49,8 @@ def generated_picture(rng: Random, side: int, flat: bool = False) -> NDArray[np.
     """Overlapping shapes of all sizes, and text: shaded and textured like a photo, or `flat` like a diagram."""
 
     def colour() -> tuple[int, ...]:
-        if flat and rng.random() < 0.5:
-            return (255 * int(rng.integers(2)),) * 3
+        if flat and rng.random() < 0.65:
+            return tuple(np.resize(255 * rng.integers(2, size=rng.choice([1, 3])), 3).tolist())
         return tuple(np.clip(rng.uniform(0, 255) + rng.normal(0, 40, 3), 0, 255).astype(int))
 
     scale = 1 if flat and rng.random() < 0.5 else 2
@@ -58,10 +58,11 @@ def generated_picture(rng: Random, side: int, flat: bool = False) -> NDArray[np.
     image = Image.new("RGB", (size, size), colour())
     draw = ImageDraw.Draw(image)
     count = int(log_uniform(rng, 1, 20) if flat else log_uniform(rng, 30, 600))
-    for rank in range(count):
+    wordy = flat and rng.random() < 0.6
+    for rank in range(count + 8 * wordy):
         (x, y), (a, b) = rng.uniform(0, size, 2), rng.uniform(0.2, 1, 2) * size / (2 + rank) ** 0.7
         shape = rng.random()
-        if shape < 0.15:
+        if shape < 0.15 or (wordy and rank > 1):
             text = "".join(rng.choice(list(string.ascii_letters + "    "), 24))
             draw.text((x - size / 3, y), text, colour(), ImageFont.load_default(scale * int(rng.integers(9, 30))))
         elif shape < 0.3:

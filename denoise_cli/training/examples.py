@@ -91,7 +91,7 @@ class Examples:
         picture, zoom = self._pick(rng, "clean"), 1.0
         if augment == "scenes" and rng.random() < (0.5 if name == "none" else 0.12):
             picture = self._texture(rng)
-        if augment == "scenes" and name == "none" and rng.random() < 0.2:
+        if augment == "scenes" and name == "none" and rng.random() < 0.4:
             picture = generated_picture(rng, 2 * self.side, flat=True)
         elif augment == "scenes" and rng.random() < kind.enlarged:
             zoom = log_uniform(rng, 1.1, 4 if name == "sensor" else 2.6)
