@@ -67,7 +67,8 @@ class Tail(Conv):
         cells = self.forward(x, gain_shift=(gain, torch.zeros_like(gain))).permute(0, 2, 3, 1)
         count, height, width, _ = cells.shape
         pixels = cells.unflatten(3, (2, 6)).transpose(2, 3).reshape(count, 2 * height, 2 * width, 3)
-        return pixels.permute(0, 3, 1, 2)
+        picture: Tensor = pixels.permute(0, 3, 1, 2)
+        return picture
 
 
 def _fusable(x: Tensor) -> bool:
