@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -29,16 +30,18 @@ from denoise_cli.lanes import in_lanes
 from denoise_cli.levels import Levels, MeanKeeper, widen
 from denoise_cli.models.checkpoint import load_network
 from denoise_cli.models.manifest import find_weights
-from denoise_cli.models.network import BLOCK, Network
+from denoise_cli.models.network import BLOCK, Network, Pass
 from denoise_cli.planes import ScaledPlanes, array_planes
 from denoise_cli.samplers import SAMPLERS, turning
-from denoise_cli.settings import DEFAULT_MODEL, SMALLEST_TILE, Settings
+from denoise_cli.settings import DEFAULT_MODEL, DEFAULT_STEPS, SMALLEST_TILE, Settings
 from denoise_cli.tiling import Box, plan_tiles, round_up, sample_grid
 
 LUMA = (0.299, 0.587, 0.114)
 SURVEYED_BLOCKS = 400
 Advance = Callable[[float], None]
 """Is told each further share of the job that is done. An exception from it stops the job."""
+Finder = Callable[[Tensor, float, Box], Tensor]
+"""From a window of one picture and a diffusion step, the noise in a box of that window."""
 
 
 def _ignore(share: float) -> None:
@@ -135,8 +138,8 @@ class Denoiser:
             side = self._side
             try:
                 with own_stream(self.device):
-                    survey = self._survey(np.atleast_3d(pixels if whole is None else whole), levels)
-                    self._fill(np.atleast_3d(out), np.atleast_3d(pixels), levels, survey, side, advance)
+                    find = self._finder(np.atleast_3d(pixels if whole is None else whole), levels)
+                    self._fill(np.atleast_3d(out), np.atleast_3d(pixels), levels, find, side, advance)
                 return out
             except (MemoryError, RuntimeError) as error:
                 if not is_out_of_memory(error):
@@ -158,12 +161,28 @@ class Denoiser:
     def _show(self, values: Tensor, levels: Levels) -> Tensor:
         return levels.normalise(values).to(self.device).expand(-1, -1, 3)[None].permute(0, 3, 1, 2)
 
-    def _survey(self, pixels: np.ndarray, levels: Levels) -> Tensor:
+    def _finder(self, pixels: np.ndarray, levels: Levels) -> Finder:
         rows, columns = sample_grid(pixels.shape[0], pixels.shape[1], BLOCK, SURVEYED_BLOCKS)
-        return self.network.survey(self._show(self._upload(pixels[rows].take(columns, 1)), levels))
+        survey = self.network.survey(self._show(self._upload(pixels[rows].take(columns, 1)), levels))
+
+        @lru_cache(2 * DEFAULT_STEPS)
+        def fitted(alpha: float, precision: str) -> Pass:
+            return self.network.fitted(survey.new_full((1,), alpha), survey, DTYPES[precision])
+
+        def find(x: Tensor, alpha: float, kept: Box) -> Tensor:
+            x = x.contiguous(memory_format=torch.channels_last)
+            for precision in dict.fromkeys((self.precision, "fp32")):  # What overflows in half precision is done again.
+                noise = fitted(alpha, precision)(x, kept)
+                if noise.sum().isfinite():
+                    return noise
+            raise DenoiseError(
+                "the model gave values that are not numbers; its weights are damaged, so use another --model"
+            )
+
+        return find
 
     def _fill(
-        self, out: np.ndarray, pixels: np.ndarray, levels: Levels, survey: Tensor, side: int, advance: Advance
+        self, out: np.ndarray, pixels: np.ndarray, levels: Levels, find: Finder, side: int, advance: Advance
     ) -> None:
         """Several steps reach further, so they get larger regions, and each pass over a region is tiled in turn."""
         steps, network = self.settings.chosen_steps, self.network
@@ -172,7 +191,7 @@ class Denoiser:
         keeper = MeanKeeper(levels)
         for region in regions:
             values = self._upload(_window(pixels, region.window))
-            noise = self._weigh(self._sample(self._show(values, levels), survey, side, region.kept), channels)
+            noise = self._weigh(self._sample(self._show(values, levels), find, side, region.kept), channels)
             noise = noise.to(values.device)
             if levels.keep_mean:
                 keeper.add(widen(values[region.kept]).cpu(), noise.cpu())
@@ -183,32 +202,22 @@ class Denoiser:
         for region, stored in zip(regions, keeper.stored(values.dtype), strict=levels.keep_mean):
             out[region.centre] = stored.numpy()
 
-    def _sample(self, noisy: Tensor, survey: Tensor, side: int, kept: Box) -> Tensor:
+    def _sample(self, noisy: Tensor, find: Finder, side: int, kept: Box) -> Tensor:
         """The noise that the sampler finds in the `kept` part of a region, as (height, width, 3)."""
         settings, network = self.settings, self.network
 
         def estimate(x: Tensor, alpha: float) -> Tensor:
             clean = torch.empty_like(x)
             for tile in plan_tiles(x.shape[2], x.shape[3], side, network.reach, network.multiple):
-                noise = self._noise(x[..., *tile.window], alpha, survey, tile.kept)
+                noise = find(x[..., *tile.window], alpha, tile.kept)
                 clean[..., *tile.centre] = x[..., *tile.centre] - noise
             return clean
 
         if settings.chosen_steps == 1:  # With one step, all three samplers are this.
-            return self._noise(noisy, 1.0, survey, kept)[0].permute(1, 2, 0)
+            return find(noisy, 1.0, kept)[0].permute(1, 2, 0)
         sampler = SAMPLERS[settings.chosen_sampler]
         denoised = sampler(turning(estimate) if settings.turns else estimate, noisy, settings.chosen_steps)
         return (noisy - denoised)[0, :, *kept].permute(1, 2, 0)
-
-    def _noise(self, x: Tensor, alpha: float, survey: Tensor, kept: Box) -> Tensor:
-        x = x.contiguous(memory_format=torch.channels_last)
-        for precision in dict.fromkeys((self.precision, "fp32")):  # What overflows in half precision is done again.
-            noise: Tensor = self.network(x, x.new_full((1,), alpha), survey, DTYPES[precision], kept)
-            if noise.sum().isfinite():
-                return noise
-        raise DenoiseError(
-            "the model gave values that are not numbers; its weights are damaged, so use another --model"
-        )
 
     def _weigh(self, noise: Tensor, channels: int) -> Tensor:
         """The part of the noise that the two strengths remove."""

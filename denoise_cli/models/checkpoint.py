@@ -16,7 +16,7 @@ from denoise_cli.models.ensemble import Ensemble
 from denoise_cli.models.network import Network
 from denoise_cli.models.unet import UNet
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER_KEY = "denoise"
 ARCHITECTURES: dict[str, type[Network]] = {network.architecture: network for network in (UNet, Ensemble)}
 
@@ -26,6 +26,11 @@ def build_network(architecture: str, config: Mapping[str, Any]) -> Network:
     kind = ARCHITECTURES[architecture]
     values = {key: tuple(value) if isinstance(value, list) else value for key, value in config.items()}
     return kind(kind.Config(**values)).to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+
+
+def stored_config(architecture: str, config: Mapping[str, Any]) -> dict[str, Any]:
+    """A file states its configuration whole, so what it lacks did not exist when it was written."""
+    return {**ARCHITECTURES[architecture].format_1, **config}
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> None:
@@ -56,7 +61,7 @@ def save_network(network: Network, path: Path, training: Mapping[str, Any] | Non
 def load_network(path: Path) -> Network:
     tensors, header = read_tensors(path)
     try:
-        network = build_network(header["architecture"], header["config"])
+        network = build_network(header["architecture"], stored_config(header["architecture"], header["config"]))
         network.load_state_dict(tensors)
     except (AttributeError, IndexError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise DenoiseError(

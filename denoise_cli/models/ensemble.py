@@ -11,7 +11,6 @@ from torch.nn import functional as F
 
 from denoise_cli.models.layers import Conv, Residual
 from denoise_cli.models.network import Network
-from denoise_cli.tiling import Box
 
 GAIN = 4
 """The centred input is multiplied by this, and the output, which is fainter, is divided by its square."""
@@ -106,15 +105,13 @@ class Ensemble(Network):
         self.branches = nn.ModuleDict(branches)
         self.merge = Conv(sum(branch.outputs for branch in branches.values()), 3, 3, dilation=2)
         for layer in self.modules():
-            if isinstance(layer, Conv) and layer.bias is not None:
+            if isinstance(layer, Conv):
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
                 nn.init.zeros_(layer.bias)
         nn.init.zeros_(self.merge.weight)
 
-    def forward(
-        self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, kept: Box | None = None
-    ) -> Tensor:
+    def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         features = self.initial[0]((x - 0.5) * GAIN).to(dtype)
         features = self.initial[2](self.initial[1](features))
         noise: Tensor = self.merge(torch.cat([branch(features) for branch in self.branches.values()], 1))
-        return noise[..., *(kept or ())].to(x.dtype) / GAIN**2
+        return noise.to(x.dtype) / GAIN**2

@@ -1,5 +1,6 @@
 """What every network declares, so that one caller can run any of them."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, ClassVar
 
@@ -10,6 +11,8 @@ from denoise_cli.tiling import Box
 
 BLOCK = 16
 """Side of the square samples from which a network surveys a picture's noise."""
+Pass = Callable[[Tensor, Box], Tensor]
+"""From a window of one picture, the noise in a box of that window."""
 
 
 class Network(nn.Module):
@@ -20,6 +23,8 @@ class Network(nn.Module):
 
     architecture: ClassVar[str]
     Config: ClassVar[type[Any]]
+    format_1: ClassVar[Mapping[str, Any]] = {}
+    """The fields that `Config` has gained since format 1, with the values that such files mean."""
     stepwise: bool = False
     """Whether it was made for the diffusion step, which the iterative samplers need."""
     multiple: int = 1
@@ -51,11 +56,13 @@ class Network(nn.Module):
         """
         return samples.new_zeros(len(samples), 0)
 
-    def forward(
-        self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, kept: Box | None = None
-    ) -> Tensor:
-        """The noise in `x`, or in its `kept` part. Both are fp32; the features in between are `dtype`.
+    def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        """The noise in `x`. Both are fp32; the features in between are `dtype`.
 
-        `alpha` (the diffusion step, t / T) and `survey` have a row for each of the batch, or one row for all.
+        `alpha` (the diffusion step, t / T) and `survey` have a row for each picture, and `x` has as many views of each.
         """
         raise NotImplementedError
+
+    def fitted(self, alpha: Tensor, survey: Tensor, dtype: torch.dtype) -> Pass:
+        """The network for one picture and step, with whatever its tiles can share worked out once."""
+        return lambda x, kept: self(x, alpha, survey, dtype)[..., *kept]

@@ -28,6 +28,14 @@ def _transforms() -> tuple[Tensor, Tensor, Tensor]:
     return colours, cosines, bands / bands.sum(0)
 
 
+def _sparsity(blocks: Tensor, opponent: Tensor) -> Tensor:
+    """Text can have the spectrum of noise, but its energy is in a few pixels, and many neighbours are equal."""
+    finest = opponent.diff(dim=3).diff(dim=4).abs().flatten(3) + FLOOR
+    unevenness = 0.5 * finest.square().mean(3).log() - 2 * finest.sqrt().mean(3).log()
+    ties = (blocks[..., 1:] == blocks[..., :-1]).float().mean((2, 3, 4))
+    return torch.cat([2 * unevenness - 0.7, 3 * ties[..., None]], -1)
+
+
 class Survey(nn.Module):
     """Gives `width` numbers per picture; the first is the logarithm of its noise level."""
 
@@ -35,11 +43,12 @@ class Survey(nn.Module):
     cosines: Tensor
     bands: Tensor
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, sparsity: bool) -> None:
         super().__init__()
+        self.sparsity = sparsity
         for name, value in zip(("colours", "cosines", "bands"), _transforms(), strict=True):
             self.register_buffer(name, value, persistent=False)
-        features = 3 * 2 * len(RINGS) + 3 + 2
+        features = 3 * 2 * len(RINGS) + 3 + 2 + 4 * sparsity
         self.sample = nn.Sequential(nn.Linear(features, width), nn.SiLU(), nn.Linear(width, width + HEADS))
         self.picture = nn.Sequential(nn.SiLU(), nn.Linear(width, width))
 
@@ -51,7 +60,8 @@ class Survey(nn.Module):
         spectrum = 0.5 * (energy.flatten(2) + FLOOR**2).log() - level[..., None]
         clipped = ((blocks == 0) | (blocks == 1)).float().mean((2, 3, 4))
         overall = torch.stack([level + 3.5, 3 * clipped], -1)
-        hidden = self.sample(torch.cat([0.7 * spectrum, 3 * blocks.mean((3, 4)) - 1, overall], -1))
+        features = [0.7 * spectrum, 3 * blocks.mean((3, 4)) - 1, overall]
+        hidden = self.sample(torch.cat([*features, _sparsity(blocks, opponent)] if self.sparsity else features, -1))
         attention = (2 * hidden[..., :HEADS]).softmax(1)
         pooled = (attention[..., None] * hidden[..., HEADS:].unflatten(-1, (HEADS, -1))).sum(1).flatten(1)
         rows = self.picture(pooled)

@@ -1,14 +1,16 @@
 """The U-Net of "Real-World Denoising via Diffusion Model", conditioned on the step and on the picture's noise."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from denoise_cli.models.layers import Conv, Residual, Tail, per_channel
-from denoise_cli.models.network import Network
+from denoise_cli.models.layers import Conv, Kernel, Layer, Residual, shuffled, unshuffled
+from denoise_cli.models.network import Network, Pass
 from denoise_cli.models.survey import Survey
 from denoise_cli.tiling import Box, within
 
@@ -26,6 +28,10 @@ class UNetConfig:
     up: tuple[int, ...] = (1, 1, 2)
     """Residual blocks at each level on the way up."""
     survey: bool = True
+    sparsity: bool = True
+    """Whether the survey also measures what tells drawn edges from noise."""
+    experts: int = 4
+    """Further sets of convolution weights, of which the survey mixes each picture's own."""
     stepwise: bool = True
 
     def __post_init__(self) -> None:
@@ -33,17 +39,21 @@ class UNetConfig:
             raise ValueError("widths, down and up need one entry for each level, of 1 to 6")
         if not (all(TONES < w <= 1024 for w in self.widths) and all(0 <= n <= 8 for n in self.down + self.up)):
             raise ValueError(f"a level has {TONES + 1} to 1024 channels, and 0 to 8 blocks each way")
+        if not 0 <= self.experts <= 16:
+            raise ValueError("there are 0 to 16 experts")
 
 
 class UNet(Network):
     """Nothing runs at full size, and nothing looks beyond `reach`: no normalisation, attention or pooling.
 
     Differences enter, and the noise leaves, in units of the surveyed noise level, so that faint and heavy noise look
-    alike inside. The survey and the step also set a gain and a shift in every block.
+    alike inside. The survey mixes the experts, and with the step it sets a gain and a shift in every block. All of
+    that goes into the weights once for each picture, so none of it costs anything per pixel.
     """
 
     architecture = "unet"
     Config = UNetConfig
+    format_1 = {"sparsity": False, "experts": 0}  # noqa: RUF012
 
     def __init__(self, config: UNetConfig) -> None:
         super().__init__(config)
@@ -61,19 +71,30 @@ class UNet(Network):
         self.reach = cells + 1
         self.floats_per_pixel = widths[0] // 2 + 16
 
-        self.surveyor = Survey(EMBEDDING) if config.survey else None
+        self.surveyor = Survey(EMBEDDING, config.sparsity) if config.survey else None
         self.embed = nn.Sequential(nn.Linear(EMBEDDING + 2, EMBEDDING), nn.SiLU())
-        self.modulated = [w for w, down, _ in levels for _ in range(down)]
-        self.modulated += [w for w, _, up in reversed(levels) for _ in range(up)]
-        self.modulate = nn.Linear(EMBEDDING, 2 * sum(self.modulated) + widths[0])
+        self.modulate = nn.Linear(EMBEDDING, 2 * sum(w * (down + up) for w, down, up in levels) + widths[0])
         self.head = nn.Conv2d(3, widths[0], 4, 2, bias=False)
         self.encoder = nn.ModuleList(nn.ModuleList(Residual(w) for _ in range(down)) for w, down, _ in levels)
         self.decoder = nn.ModuleList(nn.ModuleList(Residual(w) for _ in range(up)) for w, _, up in levels)
         self.shrink = nn.ModuleList(Conv(a, b, 2, 2) for a, b in pairwise(widths))
         self.grow = nn.ModuleList(nn.ConvTranspose2d(b, a, 2, 2, bias=False) for a, b in pairwise(widths))
-        self.tail = Tail(widths[0])
+        self.tail = Conv(widths[0], 3 * 2 * 2, 3)
         for parameter in (*self.modulate.parameters(), *self.tail.parameters()):
             nn.init.zeros_(parameter)
+
+        self._down: list[list[Residual]] = [list(blocks) for blocks in self.encoder]  # type: ignore[call-overload]
+        self._up: list[list[Residual]] = [list(blocks) for blocks in self.decoder]  # type: ignore[call-overload]
+        self._convs = [module for module in self.modules() if isinstance(module, nn.Conv2d | nn.ConvTranspose2d)]
+        self.router = nn.Linear(EMBEDDING, config.experts) if config.survey and config.experts else None
+        self.experts = nn.ParameterList(
+            torch.zeros(config.experts, *conv.weight.flatten(1).shape) for conv in self._convs if self.router
+        )
+
+    def inner_weights(self) -> list[nn.Parameter]:
+        inner = super().inner_weights()
+        pairs = zip(self._convs, self.experts, strict=False)
+        return inner + [experts for conv, experts in pairs if any(conv.weight is weight for weight in inner)]
 
     def survey(self, samples: Tensor) -> Tensor:
         if self.surveyor is None:
@@ -81,48 +102,83 @@ class UNet(Network):
         rows: Tensor = self.surveyor(samples)
         return rows
 
-    def forward(
-        self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, kept: Box | None = None
-    ) -> Tensor:
-        level = survey[:, :1]
+    def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        pictures = zip(self._kernels(alpha, survey), x.chunk(len(survey)), strict=True)
+        return torch.cat([self._run(kernels, dtype, views) for kernels, views in pictures])
+
+    def fitted(self, alpha: Tensor, survey: Tensor, dtype: torch.dtype) -> Pass:
+        return partial(self._run, self._kernels(alpha, survey)[0], dtype)
+
+    def _mixed(self, survey: Tensor) -> dict[nn.Module, Tensor]:
+        """Each convolution's weights for each picture, with the channels that it reads last."""
+        weights: dict[nn.Module, Tensor] = {
+            conv: conv.weight.permute(0, 2, 3, 1).expand(len(survey), -1, -1, -1, -1) for conv in self._convs
+        }
+        if self.router:
+            shares = 0.5 * self.router(survey).tanh()
+            for (conv, weight), experts in zip(weights.items(), self.experts, strict=True):
+                weights[conv] = torch.addmm(weight[0].flatten(), shares, experts.flatten(1)).view(weight.shape)
+        return weights
+
+    def _kernels(self, alpha: Tensor, survey: Tensor) -> list[dict[nn.Module, Kernel]]:
+        """For each picture, every convolution with all that depends on the picture folded into it."""
+        level, blocks = survey[:, :1], [block for blocks in self._down + self._up[::-1] for block in blocks]
         step = 2 * (1 - alpha[:, None]) * self.stepwise
         rows = self.modulate(self.embed(torch.cat([level + 3.5, survey[:, 1:], step, step.sign()], 1)))
-        head_gain, gains, shifts = rows.split([self.head.out_channels, *[sum(self.modulated)] * 2], 1)
-        modulation = zip((1 + gains).split(self.modulated, 1), shifts.split(self.modulated, 1), strict=True)
-        units = F.pad((-level).exp().expand_as(head_gain[:, TONES:]), (TONES, 0), value=4)
+        head_gain, *modulation = rows.split([self.head.out_channels, *[b.first.out_channels for b in blocks] * 2], 1)
+        weights, kernels = self._mixed(survey), [dict[nn.Module, Kernel]() for _ in survey]
 
-        features = self._enter(x, (1 + head_gain) * units).to(dtype)
+        def add(
+            conv: nn.Module, weight: Tensor, bias: Tensor, stride: int = 1, padding: int = 0, relu: bool = False
+        ) -> None:
+            for table, own, shift in zip(
+                kernels, weight.permute(0, 1, 4, 2, 3), bias.expand(len(survey), -1), strict=True
+            ):
+                table[conv] = Kernel(own, shift, stride, padding, relu=relu)
+
+        tones, differences = weights[self.head][:, :TONES], weights[self.head][:, TONES:]
+        differences = _scaled(differences - differences.mean((2, 3), keepdim=True), (-level).exp())
+        head = _scaled(torch.cat([4 * tones, differences], 1), 1 + head_gain)
+        add(self.head, head, -0.5 * head.sum((2, 3, 4)), stride=2)
+        for block, gain, shift in zip(blocks, modulation, modulation[len(blocks) :], strict=False):
+            add(block.first, _scaled(weights[block.first], 1 + gain), block.first.bias * (1 + gain) + shift, 1, 1, True)
+            add(block.second, weights[block.second], block.second.bias, padding=1)
+        for shrink, grow in zip(self.shrink, self.grow, strict=True):
+            add(shrink, weights[shrink], shrink.get_parameter("bias"), stride=2)
+            cells = weights[grow].flatten(2).mT.contiguous()  # Transposed, it is a 1×1 convolution and a shuffle.
+            add(grow, cells[:, :, None, None], cells.new_zeros(cells.shape[1]))
+        order = [4 * colour + place for place in range(4) for colour in range(3)]
+        add(self.tail, _scaled(weights[self.tail][:, order], level.exp()), self.tail.bias[order] * level.exp(), 1, 1)
+        return kernels
+
+    def _run(self, layers: Mapping[nn.Module, Layer], dtype: torch.dtype, x: Tensor, kept: Box | None = None) -> Tensor:
+        def through(blocks: list[Residual], features: Tensor) -> Tensor:
+            for block in blocks:
+                features = layers[block.second](layers[block.first](features), features)
+            return features
+
+        # The head is always in fp32: half precision cannot hold the faint differences that it amplifies.
+        features = through(self._down[0], layers[self.head](F.pad(x, (1, 1, 1, 1), "reflect")).to(dtype))
         skips = []
-        for depth, blocks in enumerate(self.encoder):
-            if depth:
-                skips.append(features)
-                features = self.shrink[depth - 1](features)
-            for block in blocks:  # type: ignore[attr-defined]
-                features = block(features, next(modulation), reuse=True)
+        for shrink, blocks in zip(self.shrink, self._down[1:], strict=True):
+            skips.append(features)
+            features = through(blocks, layers[shrink](features))
 
-        kept = kept or (slice(0, x.shape[2]), slice(0, x.shape[3]))
         held = (slice(0, x.shape[2]), slice(0, x.shape[3]))
-        for depth, blocks in reversed(list(enumerate(self.decoder))):
-            for block in blocks:  # type: ignore[attr-defined]
-                features = block(features, next(modulation), reuse=True)
-            if depth:  # On the way up, less and less of a tile's margin can still reach what is kept.
-                needed = _cells(kept, 2 ** (depth + 1), self._margins[depth])
-                weight = self.grow[depth - 1].get_parameter("weight").to(dtype)
-                features = F.conv_transpose2d(features[..., *within(needed, held)], weight, stride=2)
-                held = _doubled(needed)
-                features = features.add_(skips.pop()[..., *held])
-        noise = self.tail.scaled(features, level.exp())
+        kept = kept or held
+        for depth in range(len(skips), 0, -1):
+            # On the way up, less and less of a tile's margin can still reach what is kept.
+            needed = _cells(kept, 2 ** (depth + 1), self._margins[depth])
+            features = through(self._up[depth], features)[..., *within(needed, held)]
+            held = _doubled(needed)
+            features = shuffled(layers[self.grow[depth - 1]](features, unshuffled(skips.pop()[..., *held])))
+        noise = shuffled(layers[self.tail](through(self._up[0], features)))
         return noise[..., *within(kept, _doubled(held))].to(x.dtype)
 
-    def _enter(self, x: Tensor, gain: Tensor) -> Tensor:
-        """The head, always in fp32: half precision cannot hold the faint differences that it amplifies."""
-        tones, differences = self.head.weight[:TONES], self.head.weight[TONES:]
-        weight = torch.cat([tones, differences - differences.mean((2, 3), keepdim=True)])
-        bias = -0.5 * weight.sum((1, 2, 3))
-        x = F.pad(x, (1, 1, 1, 1), "reflect")
-        if len(gain) == 1:
-            return F.conv2d(x, weight * gain[0, :, None, None, None], bias * gain[0], 2)
-        return F.conv2d(x, weight, bias, 2) * per_channel(gain)
+
+def _scaled(weights: Tensor, gains: Tensor) -> Tensor:
+    """By a gain for each picture and output channel."""
+    return weights * gains[:, :, None, None, None]
 
 
 def _cells(box: Box, size: int, margin: int) -> Box:

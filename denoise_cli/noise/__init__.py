@@ -30,7 +30,7 @@ class Kind:
 
 
 KINDS = {
-    "gaussian": Kind(generic.gaussian, content.as_is, 0.15, 0.25, 0.04, 0.05, 0.3),
+    "gaussian": Kind(generic.gaussian, content.as_is, 0.15, 0.33, 0.04, 0.05, 0.3),
     "sensor": Kind(camera.sensor, content.dim_scene, 0.8, 0.05, 0.1, 0.12, 0.9),
     "in_camera": Kind(camera.in_camera, content.dim_scene, 0.75, 0.05, 0.06, 0.5, 0.95),
     "microscope": Kind(generic.photons, content.specimen, 0.5, 0.93, 0.02, 0.02, 0.75),

@@ -25,12 +25,12 @@ def add_gaussian(rng: Random, clean: Tensor, sigma: float) -> Tensor:
 
 
 def gaussian(rng: Random, clean: Tensor) -> Tensor:
-    return add_gaussian(rng, clean, rng.uniform(8, 55) if rng.random() < 0.7 else log_uniform(rng, 1.5, 80))
+    return add_gaussian(rng, clean, rng.uniform(8, 55) if rng.random() < 0.72 else log_uniform(rng, 0.7, 80))
 
 
 def photons(rng: Random, clean: Tensor) -> Tensor:
     """Poisson counts and read noise: nearly white from a scanning microscope, blurred from some cameras."""
-    peak = log_uniform(rng, 4, 800) if rng.random() < 0.8 else log_uniform(rng, 500, 50000)
+    peak = log_uniform(rng, 4, 800) if rng.random() < 0.72 else log_uniform(rng, 500, 1e6)
     floor = float(clean.min()) * (rng.random() < 0.5)  # An offset of the detector brings no photons.
     expected = (clean - floor) * peak
     counts = torch.poisson(expected, torch.Generator().manual_seed(int(rng.integers(2**62))))

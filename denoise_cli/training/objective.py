@@ -12,7 +12,7 @@ from denoise_cli.training.losses import LOSSES
 from denoise_cli.training.recipe import Recipe
 
 Batch = tuple[Tensor, Tensor, Tensor]
-"""Noisy and clean examples, and an alpha for each of their views."""
+"""Noisy and clean examples, and an alpha for each."""
 
 
 class Batches(Dataset[Batch]):
@@ -27,10 +27,10 @@ class Batches(Dataset[Batch]):
         recipe, rows = self.examples.recipe, []
         for place in self.places:
             rng = np.random.default_rng([recipe.seed, self.stream, step, place])
-            alpha = np.where(rng.random(recipe.views) < recipe.interpolated, rng.random(recipe.views), 1)
-            rows.append((*self.examples.draw(rng), torch.from_numpy(alpha).float()))
-        noisy, clean, alphas = map(list, zip(*rows, strict=True))
-        return torch.stack(noisy), torch.stack(clean), torch.cat(alphas)
+            alpha = rng.random() if rng.random() < recipe.interpolated else 1.0
+            rows.append((*self.examples.draw(rng), torch.tensor(alpha)))
+        noisy, clean, alphas = map(torch.stack, zip(*rows, strict=True))
+        return noisy, clean, alphas
 
 
 class Objective(nn.Module):
@@ -39,8 +39,8 @@ class Objective(nn.Module):
         self.network, self.recipe, self.dtype = network, recipe, dtype
 
     def forward(self, noisy: Tensor, clean: Tensor, alpha: Tensor) -> Tensor:
-        survey = self.network.survey(noisy).repeat_interleave(self.recipe.views, 0)
-        noisy, clean = (x.unflatten(2, (self.recipe.views, -1)).transpose(1, 2).flatten(0, 1) for x in (noisy, clean))
+        survey = self.network.survey(noisy)
+        noisy, clean = (x.unflatten(2, (self.recipe.views, -1)).transpose(1, 2) for x in (noisy, clean))
         start, inner = clean, alpha < 1
         if self.recipe.own_states and inner.any():
             # A sampler never has the clean picture, only its own earlier estimate, made from another side.
@@ -49,10 +49,10 @@ class Objective(nn.Module):
                     self._estimate(turn(noisy[inner], 7), torch.ones_like(alpha[inner]), survey[inner]), 7, back=True
                 )
             start = clean.index_put((inner,), first)
-        state = diffuse(start, noisy, alpha[:, None, None, None])
-        return LOSSES[self.recipe.loss](self._estimate(state, alpha, survey), clean)
+        estimate = self._estimate(diffuse(start, noisy, alpha.view(-1, 1, 1, 1, 1)), alpha, survey)
+        return LOSSES[self.recipe.loss](*(x.flatten(0, 1) for x in (estimate, clean, noisy)))
 
-    def _estimate(self, x: Tensor, alpha: Tensor, survey: Tensor) -> Tensor:
-        x = x.contiguous(memory_format=torch.channels_last)
+    def _estimate(self, views: Tensor, alpha: Tensor, survey: Tensor) -> Tensor:
+        x = views.flatten(0, 1).contiguous(memory_format=torch.channels_last)
         estimate: Tensor = x - self.network(x, alpha, survey, self.dtype)
-        return estimate
+        return estimate.view(views.shape)

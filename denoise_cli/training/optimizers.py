@@ -11,25 +11,25 @@ from denoise_cli.training.recipe import Recipe
 MOMENTUM = 0.95
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """Brings every singular value near 1, by five Newton-Schulz steps.
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Brings every singular value of a batch of matrices near 1, by five Newton-Schulz steps.
 
     The steps run on the Gram matrix, which for a 3×3 convolution is a ninth of the size, and in fp32.
     `torch.optim.Muon` does neither, and its bf16 is emulated on many processors.
     """
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalise(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-12)
-    gram = matrix @ matrix.T
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
+    gram = matrices @ matrices.mT
     total = None
     for remaining in range(4, -1, -1):
-        factor = torch.addmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
-        factor.diagonal().add_(3.4445)
+        factor = torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315)
+        factor.diagonal(0, 1, 2).add_(3.4445)
         total = factor if total is None else factor @ total
         if remaining:
             gram = factor @ gram @ factor
     assert total is not None
-    return total @ matrix
+    return total @ matrices
 
 
 class Muon(torch.optim.Optimizer):
@@ -42,13 +42,15 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for weight in group["params"]:
-                gradient = weight.grad.permute(0, 2, 3, 1).flatten(1)
+                # A convolution's weights are one matrix, and its experts are several.
+                values, gradient = (x.permute(0, 2, 3, 1) if x.ndim == 4 else x for x in (weight, weight.grad))
+                gradient = gradient.flatten(1) if weight.ndim == 4 else gradient
                 if not self.state[weight]:
                     self.state[weight]["momentum"] = torch.zeros_like(gradient)
                 momentum = self.state[weight]["momentum"].lerp_(gradient, 1 - MOMENTUM)
-                update = orthogonalise(gradient.lerp(momentum, MOMENTUM))
-                values = weight.permute(0, 2, 3, 1).mul_(1 - group["lr"] * group["weight_decay"])
-                values.sub_(update.reshape(values.shape), alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5)
+                update = orthogonalise(gradient.lerp(momentum, MOMENTUM).reshape(-1, *gradient.shape[-2:]))
+                values.mul_(1 - group["lr"] * group["weight_decay"])
+                values.sub_(update.reshape(values.shape), alpha=group["lr"] * 0.2 * max(update.shape[1:]) ** 0.5)
 
 
 def make_optimizers(network: Network, recipe: Recipe) -> list[torch.optim.Optimizer]:

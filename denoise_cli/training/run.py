@@ -3,7 +3,7 @@
 import csv
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import torch
 
 from denoise_cli.errors import DenoiseError, UsageError
 from denoise_cli.images import atomic_write, write_array
-from denoise_cli.models.checkpoint import FORMAT_VERSION, read_tensors, write_tensors
+from denoise_cli.models.checkpoint import FORMAT_VERSION, read_tensors, stored_config, write_tensors
 from denoise_cli.models.network import Network
 from denoise_cli.training.recipe import Recipe
 
@@ -64,7 +64,9 @@ class Run:
             values = json.loads(self.settings.read_bytes())
             if values["format_version"] > FORMAT_VERSION:
                 raise DenoiseError(f"{self.folder}: made by a newer release of denoise; upgrade to resume it")
-            return Plan(Recipe(**values["recipe"]), values["data"], values["init"], values["stream"])
+            recipe = Recipe(**values["recipe"])
+            recipe = replace(recipe, network=stored_config(recipe.architecture, recipe.network))
+            return Plan(recipe, values["data"], values["init"], values["stream"])
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise UsageError(f"{self.folder}: holds no run to resume; give the folder that -o named") from error
 
