@@ -29,6 +29,7 @@ from denoise_cli.images import MAX_PIXELS, Picture, atomic_write, format_named, 
 from denoise_cli.lanes import in_lanes
 from denoise_cli.levels import Levels, MeanKeeper, widen
 from denoise_cli.models.checkpoint import load_network
+from denoise_cli.models.integers import integers_work
 from denoise_cli.models.manifest import find_weights
 from denoise_cli.models.network import BLOCK, Network, Pass
 from denoise_cli.planes import ScaledPlanes, array_planes
@@ -54,10 +55,11 @@ class Denoiser:
     def __init__(self, model: str | Path | Network = DEFAULT_MODEL, **options: Any) -> None:
         self.settings = settings = Settings(**options)
         self.device = choose_device(settings.device)
-        self.precision = choose_precision(settings.precision, self.device)
         if settings.threads:
             torch.set_num_threads(settings.threads)
         self.network = (model if isinstance(model, Network) else load_network(find_weights(model))).to(self.device)
+        integers = self.network.takes_int8 and integers_work()
+        self.precision = choose_precision(settings.precision, self.device, integers=integers)
         if settings.chosen_sampler != "direct" and not self.network.stepwise:
             name = "this network" if isinstance(model, Network) else model
             raise UsageError(f"{name} is not a diffusion model and denoises in one pass; drop --sampler and --steps")
@@ -164,6 +166,9 @@ class Denoiser:
     def _finder(self, pixels: np.ndarray, levels: Levels) -> Finder:
         rows, columns = sample_grid(pixels.shape[0], pixels.shape[1], BLOCK, SURVEYED_BLOCKS)
         survey = self.network.survey(self._show(self._upload(pixels[rows].take(columns, 1)), levels))
+        # The error of int8 is less than that of rounding to 8 bits, but a deeper picture would show it.
+        too_deep = self.precision == "int8" and not self.settings.precision and pixels.dtype != np.uint8
+        precisions = dict.fromkeys(("fp32" if too_deep else self.precision, "fp32"))
 
         @lru_cache(2 * DEFAULT_STEPS)
         def fitted(alpha: float, precision: str) -> Pass:
@@ -171,7 +176,7 @@ class Denoiser:
 
         def find(x: Tensor, alpha: float, kept: Box) -> Tensor:
             x = x.contiguous(memory_format=torch.channels_last)
-            for precision in dict.fromkeys((self.precision, "fp32")):  # What overflows in half precision is done again.
+            for precision in precisions:  # What overflows in half precision is done again.
                 noise = fitted(alpha, precision)(x, kept)
                 if noise.sum().isfinite():
                     return noise

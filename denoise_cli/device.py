@@ -11,7 +11,7 @@ import torch
 
 from denoise_cli.errors import UsageError
 
-DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "int8": torch.int8}
 _THREAD = threading.local()
 
 
@@ -27,15 +27,20 @@ def choose_device(name: str | None) -> torch.device:
     return device
 
 
-def choose_precision(name: str | None, device: torch.device, training: bool = False) -> str:
-    """Half precision only where the hardware has it: emulated, it is slower than fp32."""
+def choose_precision(name: str | None, device: torch.device, training: bool = False, integers: bool = False) -> str:
+    """Half precision only where the hardware has it: emulated, it is slower than fp32.
+
+    `integers` is whether the network, and torch on this machine's CPU, can do int8.
+    """
+    if name == "int8" and not (integers and device.type == "cpu"):
+        raise UsageError("int8 is only for running a diffusion model on an x86 processor with AVX2; drop --precision")
     if name is not None:
         return name
     if device.type != "cpu" and not training:
         return "fp16"
     if device.type != "cpu":  # Gradients underflow in fp16.
         return "bf16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "fp32"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "int8" if integers else "fp32"
 
 
 def own_stream(device: torch.device) -> AbstractContextManager[object]:

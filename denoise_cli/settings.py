@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from denoise_cli.errors import UsageError
 
 SamplerName = Literal["direct", "improved", "origin"]
-Precision = Literal["fp32", "bf16", "fp16"]
+Precision = Literal["fp32", "bf16", "fp16", "int8"]
 DEFAULT_MODEL = "diffusion"
 DEFAULT_STEPS = 4
 SMALLEST_TILE = 16

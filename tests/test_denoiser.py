@@ -79,23 +79,29 @@ def test_the_command_and_both_python_calls_agree(cli, photo):
         denoiser.denoise_file("a.png", "new/../a.png")
 
 
+def intercept(network, change):
+    fitted = network.fitted
+    network.fitted = lambda a, s, dtype: lambda x, kept: change(fitted(a, s, dtype)(x, kept), dtype, x)
+
+
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA out of memory"), MemoryError(), "real"])
 def test_out_of_memory_means_smaller_tiles(error, photo):
     network, noisy = random_network("unet"), add_noise(np.tile(photo, (2, 1, 1)))
     expected = Denoiser(network, precision="fp32")(noisy)
 
-    def limit(module, arguments):
-        if arguments[0][0, 0].numel() > 250**2:
+    def limit(noise, dtype, window):
+        if window[0, 0].numel() > 250**2:
             raise torch.empty(2**60, dtype=torch.uint8) if error == "real" else error
+        return noise
 
-    network.register_forward_pre_hook(limit)
+    intercept(network, limit)
     assert largest_difference(Denoiser(network, precision="fp32")(noisy), expected) <= 1
 
 
 def test_nan_in_half_precision_is_redone_and_in_fp32_is_never_saved(photo, tmp_path):
     network, noisy = random_network("unet"), add_noise(photo[:32, :32])
     expected = Denoiser(network, precision="fp32")(noisy)
-    network.register_forward_hook(lambda _, given, noise: noise if given[3] == torch.float32 else noise * np.nan)
+    intercept(network, lambda noise, dtype, window: noise if dtype == torch.float32 else noise * np.nan)
     assert np.array_equal(Denoiser(network, precision="bf16")(noisy), expected)
     network.tail.bias.data[0] = np.nan
     with pytest.raises(DenoiseError, match="not numbers"):
@@ -112,7 +118,7 @@ def test_every_device_and_precision_gives_the_same_quality(device, precision, ph
         assert psnr(Denoiser(device=device, precision=precision)(noisy) / scale, clean) > expected - 0.05
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", [None, "fp32", "bf16"])
 def test_a_16_bit_gradient_shows_no_bands(precision):
     ramp = np.linspace(20000, 45000, 2048).round().astype(np.uint16)
     result = Denoiser(precision=precision)(np.broadcast_to(ramp[None, :, None], (16, 2048, 3)))[8, :, 1]

@@ -36,6 +36,16 @@ def test_fused_inference_equals_the_training_pass(architecture):
     torch.testing.assert_close(alone, together, atol=1e-4, rtol=1e-3)
 
 
+def test_the_views_of_a_picture_share_its_weights_and_those_of_another_do_not():
+    network, x = random_network("unet"), torch.rand(4, 3, 16, 16)
+    survey = network.survey(torch.stack([x[0], 0.1 * x[2]]))
+    together = network(x, torch.ones(2), survey)
+    for view in range(4):
+        torch.testing.assert_close(network(x[[view]], torch.ones(1), survey[[view // 2]])[0], together[view])
+    together.square().sum().backward()
+    assert all(parameter.grad.any() for parameter in (*network.experts, network.router.weight))
+
+
 def test_the_unet_heeds_the_step():
     network, x = random_network("unet"), torch.rand(1, 3, 16, 16)
     first, last = (network(x, torch.tensor([alpha]), network.survey(x)) for alpha in (1.0, 0.25))
@@ -73,7 +83,7 @@ def test_weights_of_format_1_give_what_they_always_gave(architecture):
     ("header", "message"),
     [
         (None, "not a denoise weights file"),
-        ({"format_version": 2}, "newer release"),
+        ({"format_version": 3}, "newer release"),
         ({"format_version": 1, "architecture": "other", "config": {}}, "no network"),
         ({"format_version": 1, "architecture": "unet", "config": {}}, "no network"),
         ({"format_version": 1, "architecture": "unet", "config": {"widths": [10**6] * 3}}, "no network"),

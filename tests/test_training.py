@@ -152,7 +152,7 @@ def test_a_run_is_never_overwritten_nor_changed_by_resuming(cli, data):
 def test_a_nan_loss_stops_the_run_and_the_last_good_checkpoint_survives(cli, data, monkeypatch):
     factors = iter([1, 1, 1, np.nan])
     loss = objective.LOSSES["psnr"]
-    monkeypatch.setitem(objective.LOSSES, "psnr", lambda a, b: loss(a, b) * next(factors))
+    monkeypatch.setitem(objective.LOSSES, "psnr", lambda *crops: loss(*crops) * next(factors))
     result = cli("train", "--steps", 10, *data, "-o", "run", "--quiet")
     assert (result.code, len(result.lines)) == (1, 1) and "loss turned NaN or infinite at step 4" in result.err
     assert all(t.isfinite().all() for name in ("state", "model") for t in load_file(f"run/{name}.safetensors").values())
@@ -220,5 +220,5 @@ def test_held_out_pictures_are_never_trained_on(files, planes, tmp_path):
 def test_muon_brings_singular_values_near_one(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0)) * torch.logspace(-1, 0, shape[1])
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    values = left.T @ orthogonalise(matrix) @ right.T
+    values = left.T @ orthogonalise(torch.stack([100 * matrix.flip(0), matrix]))[1] @ right.T
     assert (values - values.diag().diag()).abs().max() < 0.01 and (values.diag() - 1).abs().max() < 0.35

@@ -1,7 +1,7 @@
 """Times each contender on arrays, in a process of its own, so that none inherits another's memory or allocator."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import asdict, dataclass, replace
@@ -16,7 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from denoise_cli.benchmark.measure import noisy_picture, peak_memory, repeat, timing
 from denoise_cli.benchmark.peers import BASELINE, OPENCV, TUNED, peer_call, peer_network
 from denoise_cli.denoiser import Denoiser
-from denoise_cli.device import choose_device, choose_precision
+from denoise_cli.device import choose_device
 from denoise_cli.errors import DenoiseError
 from denoise_cli.settings import Settings
 
@@ -30,16 +30,15 @@ class Contender:
     peer: bool = False
 
     @classmethod
-    def of_peer(cls, name: str, like: Settings) -> "Contender":
-        return cls(
-            name, replace(like, sampler=None, steps=None, precision=like.precision if name == TUNED else "fp32"), True
-        )
+    def of_peer(cls, name: str, like: Denoiser) -> "Contender":
+        precision: Any = like.precision if name == TUNED else "fp32"
+        return cls(name, replace(like.settings, sampler=None, steps=None, precision=precision), True)
 
 
-def _cost(network: nn.Module, *arguments: torch.Tensor, passes: int = 1) -> Row:
+def _cost(network: nn.Module, run: Callable[[torch.Tensor], object], passes: int = 1) -> Row:
     side = 128
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        network(torch.zeros(1, 3, side, side, device=next(network.parameters()).device), *arguments)
+        run(torch.zeros(1, 3, side, side, device=next(network.parameters()).device))
     parameters = sum(parameter.numel() for parameter in network.parameters())
     return {"parameters": parameters, "multiply_adds_per_pixel": passes * counter.get_total_flops() // (2 * side**2)}
 
@@ -47,10 +46,10 @@ def _cost(network: nn.Module, *arguments: torch.Tensor, passes: int = 1) -> Row:
 def _time_here(contender: Contender, sizes: Sequence[int], repeats: int) -> list[Row]:
     settings = contender.settings
     device = choose_device(settings.device)
-    precision = choose_precision(settings.precision, device)
     if settings.threads:
         torch.set_num_threads(settings.threads)
     denoiser = None if contender.peer else Denoiser(contender.model, **asdict(settings))
+    precision = denoiser.precision if denoiser else settings.precision or "fp32"
     rows = []
     for size in sorted(sizes):
         pixels = noisy_picture(size, size)
@@ -65,10 +64,11 @@ def _time_here(contender: Contender, sizes: Sequence[int], repeats: int) -> list
     about: Row = {}
     if denoiser:
         survey = denoiser.network.survey(torch.zeros(1, 3, 16, 16, device=device))
-        about = _cost(denoiser.network, survey.new_ones(1), survey, passes=settings.chosen_steps)
+        fitted = denoiser.network.fitted(survey.new_ones(1), survey, torch.float32)
+        about = _cost(denoiser.network, lambda x: fitted(x, (slice(0, x.shape[2]),) * 2), settings.chosen_steps)
         about |= {"sampler": settings.chosen_sampler, "steps": settings.chosen_steps}
     elif contender.model != OPENCV:
-        about = _cost(peer_network(contender.model))
+        about = _cost(peer := peer_network(contender.model), peer)
     return [row | about for row in rows]
 
 

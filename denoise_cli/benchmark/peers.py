@@ -1,6 +1,7 @@
 """Other denoisers, for timing only: the networks have their published shapes and random weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.util import find_spec
 from itertools import pairwise
 
@@ -9,6 +10,8 @@ import torch
 from torch import nn
 
 from denoise_cli.device import DTYPES, reuse_buffers
+from denoise_cli.models.integers import in_integers
+from denoise_cli.models.layers import Kernel, Layer
 
 BASELINE = "ffdnet"
 TUNED = "ffdnet-tuned"
@@ -34,6 +37,20 @@ def peer_network(name: str) -> nn.Module:
     return nn.Sequential(nn.PixelUnshuffle(2), *_plain(12, 96, 12, 12), nn.PixelShuffle(2))
 
 
+@torch.inference_mode()
+def _ffdnet_in_integers(network: nn.Sequential) -> Layer:
+    convs = [layer for layer in network if isinstance(layer, nn.Conv2d)]
+    kernels = {c: Kernel(c.weight, c.get_parameter("bias"), padding=1, relu=c is not convs[-1]) for c in convs}
+
+    def run(layers: Mapping[nn.Conv2d, Layer], x: torch.Tensor) -> torch.Tensor:
+        x = network[0](x)
+        for conv in convs:
+            x = layers[conv](x)
+        return network[-1:].forward(x)  # type: ignore[no-any-return]
+
+    return partial(run, in_integers(kernels, [convs], run))
+
+
 def peer_call(name: str, pixels: np.ndarray, device: torch.device, precision: str) -> Callable[[], object]:
     """A network is timed on a tensor that is already in place: no conversion, and no file work."""
     if name == OPENCV:
@@ -44,7 +61,10 @@ def peer_call(name: str, pixels: np.ndarray, device: torch.device, precision: st
     if name == TUNED:
         reuse_buffers()
         layout = torch.channels_last
-    network = peer_network(name).to(device, DTYPES[precision], memory_format=layout)  # type: ignore[call-overload]
+    dtype = DTYPES["fp32" if precision == "int8" else precision]
+    network = peer_network(name).to(device, dtype, memory_format=layout)  # type: ignore[call-overload]
+    if precision == "int8":
+        network = _ffdnet_in_integers(network)
     even = torch.from_numpy(pixels[len(pixels) % 2 :, pixels.shape[1] % 2 :])
-    x = (even.permute(2, 0, 1)[None] / 255).to(device, DTYPES[precision]).contiguous(memory_format=layout)
+    x = (even.permute(2, 0, 1)[None] / 255).to(device, dtype).contiguous(memory_format=layout)
     return torch.inference_mode()(lambda: float(network(x)[0, 0, 0, 0]))  # Reading a value waits for the device.

@@ -74,7 +74,7 @@ def benchmark(
     contenders = [networks.Contender(name, denoiser.settings) for name, denoiser in loaded]
     works = list(dict.fromkeys(commands.END_TO_END * end_to_end + commands.SCALING * scaling))
     contenders += [
-        networks.Contender.of_peer(name, variants[0]) for name in (peer_names() if peers else [BASELINE] * bool(works))
+        networks.Contender.of_peer(name, loaded[0][1]) for name in (peer_names() if peers else [BASELINE] * bool(works))
     ]
     rows: list[networks.Row] = []
     whole: list[networks.Row] = []

@@ -27,16 +27,16 @@ class Kernel:
         arguments = (x, self.weight.to(x.dtype), self.bias.to(x.dtype))
         geometry = ([self.padding] * 2, [self.stride] * 2, [self.dilation] * 2, 1)
         if not _fusable(x):
-            y: Tensor = F.conv2d(*arguments, self.stride, self.padding, self.dilation)
+            y = F.conv2d(*arguments, self.stride, self.padding, self.dilation)
             y = y.relu_() if self.relu else y
             return y if total is None else y.add_(total)
-        if total is None:
-            y = torch.ops.mkldnn._convolution_pointwise(*arguments, *geometry, "relu" if self.relu else "none", [], "")
-        else:
-            y = torch.ops.mkldnn._convolution_pointwise_.binary(
-                total, *arguments, *geometry, "add", None, None, [], None
-            )
-        return y
+        ops = torch.ops.mkldnn
+        fused: Tensor = (
+            ops._convolution_pointwise(*arguments, *geometry, "relu" if self.relu else "none", [], "")
+            if total is None
+            else ops._convolution_pointwise_.binary(total, *arguments, *geometry, "add", None, None, [], None)
+        )
+        return fused
 
 
 def _fusable(x: Tensor) -> bool:

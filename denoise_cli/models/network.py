@@ -25,6 +25,8 @@ class Network(nn.Module):
     Config: ClassVar[type[Any]]
     format_1: ClassVar[Mapping[str, Any]] = {}
     """The fields that `Config` has gained since format 1, with the values that such files mean."""
+    takes_int8: ClassVar[bool] = False
+    """Whether `fitted` does."""
     stepwise: bool = False
     """Whether it was made for the diffusion step, which the iterative samplers need."""
     multiple: int = 1

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from denoise_cli.models.integers import in_integers
 from denoise_cli.models.layers import Conv, Kernel, Layer, Residual, shuffled, unshuffled
 from denoise_cli.models.network import Network, Pass
 from denoise_cli.models.survey import Survey
@@ -53,6 +54,7 @@ class UNet(Network):
 
     architecture = "unet"
     Config = UNetConfig
+    takes_int8 = True
     format_1 = {"sparsity": False, "experts": 0}  # noqa: RUF012
 
     def __init__(self, config: UNetConfig) -> None:
@@ -104,10 +106,16 @@ class UNet(Network):
 
     def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         pictures = zip(self._kernels(alpha, survey), x.chunk(len(survey)), strict=True)
-        return torch.cat([self._run(kernels, dtype, views) for kernels, views in pictures])
+        return torch.cat([self._run(dtype, kernels, views) for kernels, views in pictures])
 
     def fitted(self, alpha: Tensor, survey: Tensor, dtype: torch.dtype) -> Pass:
-        return partial(self._run, self._kernels(alpha, survey)[0], dtype)
+        kernels = self._kernels(alpha, survey)[0]
+        if dtype != torch.int8:
+            return partial(self._run, dtype, kernels)
+        # The first level stays in fp32: it carries the noise itself to the tail, which needs more than 8 bits.
+        chains = [(block.first, block.second) for blocks in self._down[1:] + self._up[1:] for block in blocks]
+        run = partial(self._run, torch.float32)
+        return partial(run, in_integers(kernels, chains, run))
 
     def _mixed(self, survey: Tensor) -> dict[nn.Module, Tensor]:
         """Each convolution's weights for each picture, with the channels that it reads last."""
@@ -151,7 +159,7 @@ class UNet(Network):
         add(self.tail, _scaled(weights[self.tail][:, order], level.exp()), self.tail.bias[order] * level.exp(), 1, 1)
         return kernels
 
-    def _run(self, layers: Mapping[nn.Module, Layer], dtype: torch.dtype, x: Tensor, kept: Box | None = None) -> Tensor:
+    def _run(self, dtype: torch.dtype, layers: Mapping[nn.Module, Layer], x: Tensor, kept: Box | None = None) -> Tensor:
         def through(blocks: list[Residual], features: Tensor) -> Tensor:
             for block in blocks:
                 features = layers[block.second](layers[block.first](features), features)
