@@ -110,7 +110,9 @@ class Ensemble(Network):
                 nn.init.zeros_(layer.bias)
         nn.init.zeros_(self.merge.weight)
 
-    def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    def forward(
+        self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, clip: float = 0
+    ) -> Tensor:
         features = self.initial[0]((x - 0.5) * GAIN).to(dtype)
         features = self.initial[2](self.initial[1](features))
         noise: Tensor = self.merge(torch.cat([branch(features) for branch in self.branches.values()], 1))

@@ -39,6 +39,11 @@ class Kernel:
         return fused
 
 
+def is_inner(weight: Tensor) -> bool:
+    """Whether it has the shape of a convolution from features to features."""
+    return weight.ndim == 4 and min(weight.shape[:2]) > 12
+
+
 def _fusable(x: Tensor) -> bool:
     if not (torch.is_inference_mode_enabled() and x.is_cpu and torch.backends.mkldnn.is_available()):
         return False

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from denoise_cli.models.layers import is_inner
 from denoise_cli.tiling import Box
 
 BLOCK = 16
@@ -49,7 +50,7 @@ class Network(nn.Module):
 
     def inner_weights(self) -> list[nn.Parameter]:
         """The convolutions from features to features: those that Muon suits."""
-        return [p for p in self.parameters() if p.ndim == 4 and min(p.shape[:2]) > 12]
+        return [p for p in self.parameters() if is_inner(p)]
 
     def survey(self, samples: Tensor) -> Tensor:
         """One row of numbers per picture on its noise as a whole, from a mosaic of `BLOCK`-sided samples.
@@ -58,10 +59,13 @@ class Network(nn.Module):
         """
         return samples.new_zeros(len(samples), 0)
 
-    def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    def forward(
+        self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, clip: float = 0
+    ) -> Tensor:
         """The noise in `x`. Both are fp32; the features in between are `dtype`.
 
         `alpha` (the diffusion step, t / T) and `survey` have a row for each picture, and `x` has as many views of each.
+        A network that has weights for each picture limits the norm of each one's gradient to `clip`, if above 0.
         """
         raise NotImplementedError
 

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from denoise_cli.models.clipping import clipped
 from denoise_cli.models.integers import in_integers
-from denoise_cli.models.layers import Conv, Kernel, Layer, Residual, shuffled, unshuffled
+from denoise_cli.models.layers import Conv, Kernel, Layer, Residual, is_inner, shuffled, unshuffled
 from denoise_cli.models.network import Network, Pass
 from denoise_cli.models.survey import Survey
 from denoise_cli.tiling import Box, within
@@ -94,9 +95,8 @@ class UNet(Network):
         )
 
     def inner_weights(self) -> list[nn.Parameter]:
-        inner = super().inner_weights()
         pairs = zip(self._convs, self.experts, strict=False)
-        return inner + [experts for conv, experts in pairs if any(conv.weight is weight for weight in inner)]
+        return super().inner_weights() + [experts for conv, experts in pairs if is_inner(conv.weight)]
 
     def survey(self, samples: Tensor) -> Tensor:
         if self.surveyor is None:
@@ -104,9 +104,11 @@ class UNet(Network):
         rows: Tensor = self.surveyor(samples)
         return rows
 
-    def forward(self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    def forward(
+        self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, clip: float = 0
+    ) -> Tensor:
         pictures = zip(self._kernels(alpha, survey), x.chunk(len(survey)), strict=True)
-        return torch.cat([self._run(dtype, kernels, views) for kernels, views in pictures])
+        return torch.cat([self._run(dtype, clipped(own, clip) if clip else own, views) for own, views in pictures])
 
     def fitted(self, alpha: Tensor, survey: Tensor, dtype: torch.dtype) -> Pass:
         kernels = self._kernels(alpha, survey)[0]

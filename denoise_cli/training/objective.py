@@ -54,5 +54,6 @@ class Objective(nn.Module):
 
     def _estimate(self, views: Tensor, alpha: Tensor, survey: Tensor) -> Tensor:
         x = views.flatten(0, 1).contiguous(memory_format=torch.channels_last)
-        estimate: Tensor = x - self.network(x, alpha, survey, self.dtype)
+        clip = self.recipe.picture_clip / len(survey)  # The loss is a mean over the pictures.
+        estimate: Tensor = x - self.network(x, alpha, survey, self.dtype, clip)
         return estimate.view(views.shape)

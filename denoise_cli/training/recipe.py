@@ -27,6 +27,7 @@ class Recipe:
     learning_rate: float = 2e-3
     weight_decay: float = 0.0
     clip: float = 0.0
+    picture_clip: float = 0.0
     warmup: int = 0
     decay: float = 0.0
     steps: int = 2000
