@@ -39,6 +39,8 @@ from denoise_cli.tiling import Box, plan_tiles, round_up, sample_grid
 
 LUMA = (0.299, 0.587, 0.114)
 SURVEYED_BLOCKS = 400
+FEWEST_INT8_PIXELS = 120_000
+"""On a smaller picture, rounding its weights takes longer than it saves."""
 Advance = Callable[[float], None]
 """Is told each further share of the job that is done. An exception from it stops the job."""
 Finder = Callable[[Tensor, float, Box], Tensor]
@@ -151,6 +153,11 @@ class Denoiser:
                     self._side = side
                     raise MemoryError from error
 
+    def precision_for(self, pixels: np.ndarray) -> str:
+        """The error of int8 is less than that of rounding to 8 bits, but a deeper picture would show it."""
+        suits_int8 = pixels.dtype == np.uint8 and pixels.shape[0] * pixels.shape[1] >= FEWEST_INT8_PIXELS
+        return "fp32" if self.precision == "int8" and not (suits_int8 or self.settings.precision) else self.precision
+
     def _upload(self, pixels: np.ndarray) -> Tensor:
         """Pixels travel in their own type, and become floats on the device."""
         values = torch.from_numpy(pixels.copy())
@@ -166,9 +173,7 @@ class Denoiser:
     def _finder(self, pixels: np.ndarray, levels: Levels) -> Finder:
         rows, columns = sample_grid(pixels.shape[0], pixels.shape[1], BLOCK, SURVEYED_BLOCKS)
         survey = self.network.survey(self._show(self._upload(pixels[rows].take(columns, 1)), levels))
-        # The error of int8 is less than that of rounding to 8 bits, but a deeper picture would show it.
-        too_deep = self.precision == "int8" and not self.settings.precision and pixels.dtype != np.uint8
-        precisions = dict.fromkeys(("fp32" if too_deep else self.precision, "fp32"))
+        precisions = dict.fromkeys((self.precision_for(pixels), "fp32"))
 
         @lru_cache(2 * DEFAULT_STEPS)
         def fitted(alpha: float, precision: str) -> Pass:

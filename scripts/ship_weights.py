@@ -1,4 +1,4 @@
-"""Makes a run's best weights a bundled model: scores them, copies them into the package and updates the manifest.
+"""Makes a run's best weights a bundled model: copies them into the package, scores them and updates the manifest.
 
     python scripts/ship_weights.py NAME RUN DATA
 
@@ -7,13 +7,13 @@ must exist. Its description, data, licence and training commands are left for yo
 """
 
 import json
-import shutil
 import sys
 from pathlib import Path
 
 from denoise_cli.denoiser import Denoiser
 from denoise_cli.evaluation.scoring import evaluate
 from denoise_cli.evaluation.sets import find_sets
+from denoise_cli.models.checkpoint import read_tensors, write_tensors
 from denoise_cli.models.manifest import PACKAGE, sha256_of
 
 TESTS: dict[str, list[float]] = {"sidd": [], "cc15": [], "microscopy": [], "cbsd68": [0, 15, 25, 50], "set12": [25]}
@@ -32,13 +32,16 @@ def scores_of(denoiser: Denoiser, data: Path) -> dict[str, float]:
 
 
 def main(name: str, run: str, data: str) -> None:
-    path, weights = PACKAGE.parent / "weights_manifest.json", Path(run, "model.safetensors")
+    path = PACKAGE.parent / "weights_manifest.json"
     manifest = json.loads(path.read_bytes())
-    entry, denoiser = manifest["weights"][name], Denoiser(weights, precision="fp32")
+    entry = manifest["weights"][name]
+    weights = PACKAGE / "weights" / entry["file"]
+    tensors, header = read_tensors(Path(run, "model.safetensors"))
+    write_tensors(weights, {key: tensor.half() for key, tensor in tensors.items()}, header)
+    denoiser = Denoiser(weights, precision="fp32")
     scores = scores_of(denoiser, Path(data))
     for label, score in scores.items():
         print(f"{label}: {entry['scores'].get(label)} -> {score}")
-    shutil.copy(weights, PACKAGE / "weights" / entry["file"])
     entry |= {"sha256": sha256_of(weights), "parameters": denoiser.network.parameter_count, "scores": scores}
     path.write_text(json.dumps(manifest, indent=2) + "\n")
 

@@ -60,12 +60,12 @@ def test_the_harshest_edges_under_faint_noise_are_not_clipped():
     assert largest_difference(*(Denoiser(precision=precision)(noisy) for precision in ("fp32", "int8"))) <= 3
 
 
-def test_it_is_the_default_for_8_bit_pictures_alone(no_bf16, photo):
-    noisy, default = add_noise(photo), Denoiser(device="cpu")
+def test_it_is_the_default_for_large_8_bit_pictures_alone(no_bf16, photo):
+    noisy, default = add_noise(np.tile(photo, (2, 2, 1))), Denoiser(device="cpu")
     exact, fast = Denoiser(device="cpu", precision="fp32"), Denoiser(device="cpu", precision="int8")
     assert np.array_equal(default(noisy), fast(noisy)) and not np.array_equal(fast(noisy), exact(noisy))
-    for deep in (noisy.astype(np.uint16) * 257, noisy / np.float32(255)):
-        assert np.array_equal(default(deep), exact(deep)) and not np.array_equal(fast(deep), exact(deep))
+    for other in (noisy.astype(np.uint16) * 257, noisy / np.float32(255), noisy[:256, :256]):
+        assert np.array_equal(default(other), exact(other)) and not np.array_equal(fast(other), exact(other))
 
 
 def test_without_the_operators_the_default_is_fp32(no_bf16, monkeypatch):

@@ -69,9 +69,9 @@ def test_a_weights_file_carries_its_configuration(architecture, tmp_path):
     torch.testing.assert_close(loaded.state_dict(), network.state_dict(), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_weights_of_format_1_give_what_they_always_gave(architecture):
-    folder = Path(__file__).parent / "stored"
+@pytest.mark.parametrize(("place", "architecture"), [(".", "unet"), (".", "ensemble"), ("format-2", "unet")])
+def test_stored_weights_give_what_they_always_gave(place, architecture):
+    folder = Path(__file__).parent / "stored" / place
     with np.load(folder / "expected.npz") as stored:
         result = Denoiser(folder / f"{architecture}.safetensors", precision="fp32")(stored["noisy"])
         assert (

@@ -129,9 +129,14 @@ def test_ten_steps_equal_five_a_resume_and_five(how, cli, data, monkeypatch):
         )
 
 
-def test_a_run_of_format_1_resumes(cli):
-    shutil.copytree(Path(__file__).parent / "stored/run", "run")
+@pytest.mark.parametrize("place", [".", "format-2"])
+def test_a_stored_run_resumes(place, cli):
+    shutil.copytree(Path(__file__).parent / "stored" / place / "run", "run")
     assert cli("train", "--resume", "run", "--steps", 3, "--json").json["steps"] == 3
+
+
+def test_weights_of_format_1_can_be_fine_tuned(cli, data):
+    assert cli("train", "--init", Path(__file__).parent / "stored/unet.safetensors", "--steps", 1, *data).code == 0
 
 
 def test_a_run_is_never_overwritten_nor_changed_by_resuming(cli, data):

@@ -49,10 +49,10 @@ def _time_here(contender: Contender, sizes: Sequence[int], repeats: int) -> list
     if settings.threads:
         torch.set_num_threads(settings.threads)
     denoiser = None if contender.peer else Denoiser(contender.model, **asdict(settings))
-    precision = denoiser.precision if denoiser else settings.precision or "fp32"
     rows = []
     for size in sorted(sizes):
         pixels = noisy_picture(size, size)
+        precision = denoiser.precision_for(pixels) if denoiser else settings.precision or "fp32"
         call = partial(denoiser, pixels) if denoiser else peer_call(contender.model, pixels, device, precision)
         row: Row = {"size": size, "model": contender.model, "precision": precision, "timing_only": contender.peer}
         with peak_memory(os.getpid(), row):

@@ -36,7 +36,7 @@ class Muon(torch.optim.Optimizer):
     """Nesterov momentum, orthogonalised, and scaled so that it takes AdamW's learning rates."""
 
     def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float) -> None:
-        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
+        super().__init__([{"params": list(parameters)}], {"lr": lr, "weight_decay": weight_decay})  # It may be empty.
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
