@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 from skimage import data
+from skimage.filters import gaussian
 
 from denoise_cli import Denoiser
 from denoise_cli.models.manifest import read_manifest
 from tests.tools import add_noise, largest_difference, load, psnr
 
-FLOORS = {"sidd": 37.3, "cc15": 37.2, "microscopy": 34.0}
+FLOORS = {"sidd": 38.2, "cc15": 37.65, "microscopy": 36.8}
 
 
 @pytest.mark.parametrize(
@@ -36,10 +37,7 @@ def test_flat_colours_stay(colour, denoiser):
     assert largest_difference(denoiser(flat), flat) <= 2
 
 
-SATURATED = pytest.mark.xfail(strict=True, reason="a known limit: thin text in pure colours moves by up to 13 levels")
-
-
-@pytest.mark.parametrize(("mode", "ink"), [("L", "red"), ("RGB", "black"), pytest.param("RGB", "red", marks=SATURATED)])
+@pytest.mark.parametrize(("mode", "ink"), [("L", "red"), *(("RGB", ink) for ink in ("black", "red", "blue", "lime"))])
 def test_black_beside_white_and_text_stay(mode, ink, denoiser):
     image = Image.new(mode, (301, 200), "white")
     draw = ImageDraw.Draw(image)
@@ -51,12 +49,17 @@ def test_black_beside_white_and_text_stay(mode, ink, denoiser):
 
 def test_edges_are_nearly_as_good_as_the_interior(denoiser):
     """Against the same pixels inside a larger picture. An edge pixel has half the neighbours, so it cannot be equal."""
-    clean = data.coffee()[:256, :384]
-    noisy, inner = add_noise(clean, 25), np.s_[61:194, 67:318]
-    border = np.ones(clean[inner].shape, bool)
-    border[4:-4, 4:-4] = False
-    as_edge, as_interior = denoiser(noisy[inner]), denoiser(noisy)[inner]
-    assert psnr(as_edge[border], clean[inner][border]) > psnr(as_interior[border], clean[inner][border]) - 1
+    losses = []
+    for name in ("coffee", "chelsea", "astronaut", "camera"):
+        clean = getattr(data, name)()[:256, :384]
+        noisy, inner = add_noise(clean, 25), np.s_[61:194, 67:318]
+        border = np.ones(clean[inner].shape, bool)
+        border[4:-4, 4:-4] = False
+        as_edge, as_interior = (
+            psnr(x[border], clean[inner][border]) for x in (denoiser(noisy[inner]), denoiser(noisy)[inner])
+        )
+        losses.append(as_interior - as_edge)
+    assert max(losses) < 1 and np.mean(losses) < 0.85
 
 
 @pytest.mark.parametrize("sigma", [10, 25])
@@ -77,6 +80,19 @@ def test_a_wide_blank_border_does_not_hide_the_noise(level, denoiser, photo):
     noisy = add_noise(photo)
     framed = denoiser(np.pad(noisy, [(96, 96), (128, 128), (0, 0)], constant_values=level))[96:-96, 128:-128]
     assert psnr(framed[8:-8, 8:-8], photo[8:-8, 8:-8]) > psnr(denoiser(noisy)[8:-8, 8:-8], photo[8:-8, 8:-8]) - 0.5
+
+
+@pytest.mark.parametrize("sigma", [1 / 300, 1 / 1000])
+def test_faint_noise_in_a_deep_picture_is_lessened(sigma, denoiser):
+    clean = 65535 * gaussian(data.camera()[:256, 100:356], 1) * 0.9 + 3000
+    noisy = (clean + np.random.default_rng(0).normal(0, 65535 * sigma, clean.shape)).round().astype(np.uint16)
+    assert psnr(denoiser(noisy), clean) > psnr(noisy, clean) + 2
+
+
+def test_most_salt_and_pepper_is_removed(denoiser, photo):
+    chance = np.random.default_rng(0).random(photo.shape[:2])[..., None]
+    noisy = np.where(chance < 0.02, 0, np.where(chance > 0.98, 255, photo)).astype(np.uint8)
+    assert psnr(denoiser(noisy), photo) > psnr(noisy, photo) + 8
 
 
 def test_resized_noise_is_removed(denoiser, photo):
@@ -100,7 +116,7 @@ def test_real_noise_floors_and_the_manifests_scores(name, shared, cli):
 
 def test_gaussian_and_clean_floors(shared, cli):
     clean, noisy = cli("evaluate", shared / "test/cbsd68", "--sigma", 0, 25, "--json").json["results"]
-    assert clean["psnr"] >= 45 and noisy["psnr"] >= 30.5
+    assert clean["psnr"] >= 47 and noisy["psnr"] >= 30.85
 
 
 def test_the_ensembles_floor(shared, cli):

@@ -35,6 +35,7 @@ KINDS = {
     "in_camera": Kind(camera.in_camera, content.dim_scene, 0.75, 0.05, 0.06, 0.5, 0.95),
     "microscope": Kind(generic.photons, content.specimen, 0.5, 0.93, 0.02, 0.02, 0.75),
     "other": Kind(generic.coloured, content.dim_scene, 0.5, 0.25, 0.1, 0.2, 0.7),
+    "impulse": Kind(generic.impulses, content.as_is, 0.3, 0.35, 0.02, 0.05, 0.9),
     "none": Kind(generic.none, content.as_is, 0.2, 0.35, 0, 0, 0.8),
 }
 
@@ -52,11 +53,12 @@ def _jpeg(rng: Random, x: Tensor) -> Tensor:
 
 
 def with_blank_band(rng: Random, noisy: Tensor, clean: Tensor) -> tuple[Tensor, Tensor]:
-    """A border, a mask or a burnt-out sky has no noise, and must not make the rest of the picture look clean."""
+    """A border, a burnt-out sky or a pasted photo has no noise, and must not make the rest of the picture look clean."""
     height = noisy.shape[1]
     rows = (torch.arange(height) - int(rng.integers(height))) % height < rng.uniform(0.1, 0.9) * height
     colour = torch.tensor([0, 1, rng.random()][rng.integers(3)], dtype=torch.float32)
-    return torch.where(rows[:, None], colour, noisy), torch.where(rows[:, None], colour, clean)
+    band = clean if rng.random() < 0.3 else colour
+    return torch.where(rows[:, None], band, noisy), torch.where(rows[:, None], band, clean)
 
 
 def degrade(rng: Random, clean: Tensor, kind: Kind) -> tuple[Tensor, Tensor]:

@@ -71,5 +71,14 @@ def coloured(rng: Random, clean: Tensor) -> Tensor:
     return clean + unit(noise) * log_uniform(rng, 2, 45 * (1 - coarseness) ** 0.8) / 255
 
 
+def impulses(rng: Random, clean: Tensor) -> Tensor:
+    """Pixels replaced by black and white, or by any value. Never white alone, which could be stars."""
+    shape = (len(clean) if rng.random() < 0.5 else 1, *clean.shape[1:])
+    values = uniform(rng, 0, 1, *shape)
+    hit = uniform(rng, 0, 1, *shape) < log_uniform(rng, 0.01, 0.2)
+    rest = add_gaussian(rng, clean, log_uniform(rng, 1, 20) * (rng.random() < 0.5))
+    return torch.where(hit, values.round() if rng.random() < 0.65 else values, rest)
+
+
 def none(rng: Random, clean: Tensor) -> Tensor:
     return clean
