@@ -53,7 +53,7 @@ def _jpeg(rng: Random, x: Tensor) -> Tensor:
 
 
 def with_blank_band(rng: Random, noisy: Tensor, clean: Tensor) -> tuple[Tensor, Tensor]:
-    """A border, a burnt-out sky or a pasted photo has no noise, and must not make the rest of the picture look clean."""
+    """A border, a burnt-out sky or a pasted photo has no noise, and must not make the rest look clean."""
     height = noisy.shape[1]
     rows = (torch.arange(height) - int(rng.integers(height))) % height < rng.uniform(0.1, 0.9) * height
     colour = torch.tensor([0, 1, rng.random()][rng.integers(3)], dtype=torch.float32)
