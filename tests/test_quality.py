@@ -100,6 +100,11 @@ def test_resized_noise_is_removed(denoiser, photo):
     assert psnr(denoiser(noisy), clean) > psnr(noisy, clean) + 6
 
 
+def test_noise_enlarged_by_repeating_pixels_is_removed(denoiser, photo):
+    clean, noisy = (x[:96, :128].repeat(2, 0).repeat(2, 1) for x in (photo, add_noise(photo)))
+    assert psnr(denoiser(noisy), clean) > psnr(noisy, clean) + 3
+
+
 def test_compressed_noise_is_removed(denoiser, photo):
     Image.fromarray(add_noise(photo)).save(file := io.BytesIO(), "JPEG", quality=75)
     assert psnr(denoiser(load(file)), photo) > psnr(load(file), photo) + 3

@@ -30,10 +30,17 @@ def _transforms() -> tuple[Tensor, Tensor, Tensor]:
 
 def _sparsity(blocks: Tensor, opponent: Tensor) -> Tensor:
     """Text can have the spectrum of noise, but its energy is in a few pixels, and many neighbours are equal."""
-    finest = opponent.diff(dim=3).diff(dim=4).abs().flatten(3) + FLOOR
-    unevenness = 0.5 * finest.square().mean(3).log() - 2 * finest.sqrt().mean(3).log()
-    ties = (blocks[..., 1:] == blocks[..., :-1]).float().mean((2, 3, 4))
-    return torch.cat([2 * unevenness - 0.7, 3 * ties[..., None]], -1)
+
+    def at(gap: int) -> Tensor:
+        across = opponent[..., gap:] - opponent[..., :-gap]
+        finest = (across[..., gap:, :] - across[..., :-gap, :]).abs().flatten(3) + FLOOR
+        unevenness = 0.5 * finest.square().mean(3).log() - 2 * finest.sqrt().mean(3).log()
+        ties = (blocks[..., gap:] == blocks[..., :-gap]).float().mean((2, 3, 4))
+        return torch.cat([2 * unevenness - 0.7, 3 * ties[..., None]], -1)
+
+    near, far = at(1), at(4)
+    # Noise that was enlarged by repeating pixels has equal neighbours too, but few a little further on.
+    return far.where((near[..., 3:] > 3 * 0.45) & (far[..., 3:] < 3 * 0.15), near)
 
 
 class Survey(nn.Module):
