@@ -1,4 +1,4 @@
-"""Convolutions in 8-bit integers, which x86 processors run two to four times as fast as fp32.
+"""Convolutions in 8-bit integers, which run nearly twice as fast as fp32 with AVX2.
 
 Their ranges come from a chart of the harshest contrasts, never from a tile, so that tiling stays exact.
 """
