@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from denoise_cli.denoiser import Denoiser
-from denoise_cli.folders import find_pairs, find_pictures
+from denoise_cli.folders import find_pairs, find_pictures, identity
 from denoise_cli.levels import Levels
 from denoise_cli.noise.content import generated_picture
 from denoise_cli.training.library import Library, read_planes
@@ -27,10 +27,13 @@ class Sources:
 
     @classmethod
     def find(cls, data: dict[str, list[str]]) -> "Sources":
+        """A file that is named twice counts once, or it could be both trained on and held out."""
         clean, noisy = (
-            [file for path in data[kind] for file in find_pictures(Path(path))] for kind in ("clean", "noisy")
+            {identity(file): file for path in data[kind] for file in find_pictures(Path(path))}
+            for kind in ("clean", "noisy")
         )
-        return cls(clean, [pair for folder in data["pairs"] for pair in find_pairs(Path(folder))], noisy)
+        pairs = {tuple(map(identity, pair)): pair for folder in data["pairs"] for pair in find_pairs(Path(folder))}
+        return cls(list(clean.values()), list(pairs.values()), list(noisy.values()))
 
 
 def neighbour_correlation(noise: np.ndarray) -> float:
