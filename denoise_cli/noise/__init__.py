@@ -77,7 +77,7 @@ def degrade(rng: Random, clean: Tensor, kind: Kind) -> tuple[Tensor, Tensor]:
         height, width = clean.shape[1:]
         zoom = rng.uniform(1.05, 2.2)
         both = torch.cat([noisy, clean])[:, :, : int(width / zoom)]
-        both = resize(both, (int(height * zoom), width), str(rng.choice(["bicubic", "bilinear"])))
+        both = resize(both, (int(height * zoom), width), str(rng.choice(["bicubic", "bilinear"] * 2 + ["nearest"])))
         noisy, clean = both[:, :height].chunk(2)
     if storable and rng.random() < kind.compressed:
         noisy = _jpeg(rng, noisy)

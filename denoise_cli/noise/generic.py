@@ -55,9 +55,9 @@ def coloured(rng: Random, clean: Tensor) -> Tensor:
         radius = ((vertical * stretch) ** 2 + (horizontal / stretch) ** 2).sqrt()
         slope = (radius + 0.03) ** -rng.uniform(-0.5, 1.0)
         noise = unit(filtered(noise, slope * low_pass(noise, rng.uniform(0, 1.2) * (rng.random() < 0.6))))
-    if rng.random() < 0.1:
+    if rng.random() < 0.18:
         lines = (1, clean.shape[1], 1) if rng.random() < 0.5 else (1, 1, clean.shape[2])
-        noise = noise + white(rng, lines) * rng.uniform(0.1, 0.6)
+        noise = noise + white(rng, lines) * log_uniform(rng, 0.1, 1.5)
     if len(clean) == 3:
         colour = log_uniform(rng, 0.03, 1.6) if rng.random() < 0.6 else 1.0
         noise = mix_channels(OPPONENT.T * torch.tensor([1, colour, colour]), noise) * uniform(rng, 0.7, 1.3, 3, 1, 1)
