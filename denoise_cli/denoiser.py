@@ -31,7 +31,8 @@ from denoise_cli.levels import Levels, MeanKeeper, widen
 from denoise_cli.models.checkpoint import load_network
 from denoise_cli.models.integers import integers_work
 from denoise_cli.models.manifest import find_weights
-from denoise_cli.models.network import BLOCK, Network, Pass
+from denoise_cli.models.network import Network, Pass
+from denoise_cli.models.survey import BLOCK
 from denoise_cli.planes import ScaledPlanes, array_planes
 from denoise_cli.samplers import SAMPLERS, turning
 from denoise_cli.settings import DEFAULT_MODEL, DEFAULT_STEPS, SMALLEST_TILE, Settings

@@ -8,11 +8,12 @@ from safetensors.torch import save_file
 
 from denoise_cli import DenoiseError, Denoiser
 from denoise_cli.models import manifest
-from denoise_cli.models.checkpoint import ARCHITECTURES, build_network, load_network, save_network
+from denoise_cli.models.checkpoint import ARCHITECTURES, FORMAT_VERSION, build_network, load_network, save_network
 from denoise_cli.models.ensemble import MODULES
 from tests.tools import random_network
 
-SHAPES = [("unet", {}), ("ensemble", {}), ("unet", {"widths": [16] * 4, "down": [1, 0, 1, 1], "up": [2, 1, 1, 0]})]
+NETWORKS = [*((architecture, {}) for architecture in ARCHITECTURES), ("ensemble", {"survey": True})]
+SHAPES = [*NETWORKS, ("unet", {"widths": [16] * 4, "down": [1, 0, 1, 1], "up": [2, 1, 1, 0]})]
 
 
 @pytest.mark.parametrize(("architecture", "config"), SHAPES)
@@ -26,9 +27,9 @@ def test_the_declared_reach_is_the_true_one(architecture, config):
     assert max(margin - seen.min(), seen.max() - (margin + 15)) == network.reach
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_fused_inference_equals_the_training_pass(architecture):
-    network, x, alpha = random_network(architecture), torch.rand(2, 3, 32, 48), torch.tensor([1.0, 0.4])
+@pytest.mark.parametrize(("architecture", "config"), NETWORKS)
+def test_fused_inference_equals_the_training_pass(architecture, config):
+    network, x, alpha = random_network(architecture, **config), torch.rand(2, 3, 32, 48), torch.tensor([1.0, 0.4])
     together = network(x, alpha, network.survey(x)).detach()
     with torch.inference_mode():
         alone = torch.cat([network(x[[i]], alpha[[i]], network.survey(x[[i]])) for i in range(2)])
@@ -44,6 +45,15 @@ def test_the_views_of_a_picture_share_its_weights_and_those_of_another_do_not():
         torch.testing.assert_close(network(x[[view]], torch.ones(1), survey[[view // 2]])[0], together[view])
     together.square().sum().backward()
     assert all(parameter.grad.any() for parameter in (*network.experts, network.router.weight))
+
+
+def test_the_ensemble_gives_each_view_its_own_pictures_survey():
+    network, x = random_network("ensemble", survey=True), torch.rand(4, 3, 16, 16)
+    survey = network.survey(torch.stack([x[0], 0.1 * x[2]]))
+    together = network(x, torch.ones(2), survey)
+    for view in range(4):
+        torch.testing.assert_close(network(x[[view]], torch.ones(1), survey[[view // 2]])[0], together[view])
+    assert not torch.allclose(network(x[:1], torch.ones(1), survey[1:])[0], together[0], atol=1e-3)
 
 
 def test_the_unet_heeds_the_step():
@@ -69,7 +79,9 @@ def test_a_weights_file_carries_its_configuration(architecture, tmp_path):
     torch.testing.assert_close(loaded.state_dict(), network.state_dict(), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize(("place", "architecture"), [(".", "unet"), (".", "ensemble"), ("format-2", "unet")])
+@pytest.mark.parametrize(
+    ("place", "architecture"), [(".", "unet"), (".", "ensemble"), ("format-2", "unet"), ("format-3", "ensemble")]
+)
 def test_stored_weights_give_what_they_always_gave(place, architecture):
     folder = Path(__file__).parent / "stored" / place
     with np.load(folder / "expected.npz") as stored:
@@ -83,7 +95,7 @@ def test_stored_weights_give_what_they_always_gave(place, architecture):
     ("header", "message"),
     [
         (None, "not a denoise weights file"),
-        ({"format_version": 3}, "newer release"),
+        ({"format_version": FORMAT_VERSION + 1}, "newer release"),
         ({"format_version": 1, "architecture": "other", "config": {}}, "no network"),
         ({"format_version": 1, "architecture": "unet", "config": {}}, "no network"),
         ({"format_version": 1, "architecture": "unet", "config": {"widths": [10**6] * 3}}, "no network"),

@@ -33,3 +33,18 @@ def test_removing_faint_noise_is_rewarded_like_removing_heavy_noise(sigma):
     clean = torch.zeros(1, 3, 16, 16)
     noisy = clean + sigma / 255
     assert psnr_loss(noisy, clean, noisy) - psnr_loss(clean, clean, noisy) > 1
+
+
+def test_with_a_teacher_the_target_is_its_result():
+    network, noisy = random_network("ensemble", survey=True), torch.rand(2, 3, 48, 16)
+    recipe = make_recipe(read_recipe("ensemble-taught"), {"surveyed": 2, "loss": "charbonnier"})
+    loss = Objective(network, recipe, torch.float32, teacher=network)(noisy, torch.zeros_like(noisy), torch.ones(2))
+    assert loss.item() == pytest.approx(1e-3)  # Charbonnier's value for no error.
+
+
+def test_crops_that_are_only_surveyed_inform_the_network_but_are_no_targets():
+    network, noisy, clean = random_network("ensemble", survey=True), torch.rand(2, 3, 48, 16), torch.rand(2, 3, 48, 16)
+    objective = Objective(network, make_recipe(read_recipe("ensemble"), {"surveyed": 2}), torch.float32)
+    first_only, alpha = (torch.arange(48) < 16)[:, None], torch.ones(2)
+    assert objective(noisy, clean, alpha) == objective(noisy, clean * first_only, alpha)
+    assert objective(noisy, clean, alpha) != objective(noisy * first_only, clean, alpha)

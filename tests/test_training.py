@@ -70,6 +70,20 @@ def test_every_recipe_runs(name, cli, data):
     assert all(module not in name for module in recipe["network"].get("modules", []))
 
 
+def test_a_file_that_is_named_twice_is_not_both_trained_on_and_held_out(cli, data):
+    twice = ["--clean", Path("pairs/clean").absolute(), "pairs/clean/0.png", "--pairs", "pairs"]
+    result = cli("train", "--steps", 1, *data, *twice, "-o", "run")
+    assert "clean: 2 to train on, 1 held out; pairs: 2 to train on, 1 held out" in " ".join(result.err.split())
+
+
+def test_a_taught_network_keeps_its_teachers_survey(cli, data):
+    assert cli("train", "--recipe", "ensemble-taught", "--steps", 2, *data, "-o", "run").code == 0
+    state = load_file("run/state.safetensors")
+    for name, value in Denoiser().network.surveyor.state_dict().items():
+        assert torch.equal(state[f"network/surveyor.{name}"], value)
+    assert state["network/merge.weight"].any()
+
+
 def test_the_papers_recipes_are_as_published():
     diffusion, ensemble = (make_recipe(read_recipe(f"{name}-paper"), {}) for name in ("diffusion", "ensemble"))
     assert (diffusion.loss, diffusion.optimizer, diffusion.learning_rate) == ("charbonnier", "adam", 2e-4)
@@ -129,7 +143,7 @@ def test_ten_steps_equal_five_a_resume_and_five(how, cli, data, monkeypatch):
         )
 
 
-@pytest.mark.parametrize("place", [".", "format-2"])
+@pytest.mark.parametrize("place", [".", "format-2", "format-3"])
 def test_a_stored_run_resumes(place, cli):
     shutil.copytree(Path(__file__).parent / "stored" / place / "run", "run")
     assert cli("train", "--resume", "run", "--steps", 3, "--json").json["steps"] == 3

@@ -16,7 +16,7 @@ from denoise_cli.models.ensemble import Ensemble
 from denoise_cli.models.network import Network
 from denoise_cli.models.unet import UNet
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 HEADER_KEY = "denoise"
 ARCHITECTURES: dict[str, type[Network]] = {network.architecture: network for network in (UNet, Ensemble)}
 

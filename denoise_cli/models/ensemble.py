@@ -11,9 +11,12 @@ from torch.nn import functional as F
 
 from denoise_cli.models.layers import Conv, Residual
 from denoise_cli.models.network import Network
+from denoise_cli.models.survey import WIDTH, Survey
 
 GAIN = 4
 """The centred input is multiplied by this, and the output, which is fainter, is divided by its square."""
+USUAL_LEVEL = -3.0
+"""The logarithm of the noise level at which the survey leaves those two scales as they are."""
 
 
 class ResidualAggregation(nn.Module):
@@ -85,6 +88,7 @@ MODULES = {"rfa": ResidualAggregation, "mfe": MultiActivation, "mca": CascadedAg
 class EnsembleConfig:
     width: int = 48
     modules: tuple[str, ...] = tuple(MODULES)
+    survey: bool = False
 
     def __post_init__(self) -> None:
         if not (1 <= self.width <= 512 and self.modules and set(self.modules) <= set(MODULES)):
@@ -109,11 +113,37 @@ class Ensemble(Network):
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
                 nn.init.zeros_(layer.bias)
         nn.init.zeros_(self.merge.weight)
+        if config.survey:
+            self.surveyor = Survey(sparsity=True)
+            last = nn.Linear(WIDTH, 2 * width + self.merge.in_channels)
+            self.modulate = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.SiLU(), last)
+            for parameter in last.parameters():
+                nn.init.zeros_(parameter)
 
     def forward(
         self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, clip: float = 0
     ) -> Tensor:
-        features = self.initial[0]((x - 0.5) * GAIN).to(dtype)
-        features = self.initial[2](self.initial[1](features))
-        noise: Tensor = self.merge(torch.cat([branch(features) for branch in self.branches.values()], 1))
-        return noise.to(x.dtype) / GAIN**2
+        centred = (x - 0.5) * GAIN
+        if self.surveyor is None:
+            noise: Tensor = self.merge(self._branches(self._widened(self.initial[0](centred).to(dtype))))
+            return noise.to(x.dtype) / GAIN**2
+
+        # Differences enter, and the noise leaves, in units of the noise level. The rest sets gains and shifts.
+        survey = survey.repeat_interleave(len(x) // len(survey), 0)
+        level = survey[:, :1] - USUAL_LEVEL
+        rows = self.modulate(torch.cat([level, survey[:, 1:]], 1)).to(dtype)[..., None, None]
+        gain, shift, last_gain = rows.split([self.config.width] * 2 + [self.merge.in_channels], 1)
+        scale, first = level.exp()[..., None, None], self.initial[0]
+        weight, padded = first.get_parameter("weight"), F.pad(centred, (2, 2, 2, 2), "replicate")
+        differences = F.conv2d(padded, weight - weight.mean((2, 3), keepdim=True))
+        tones = F.conv2d(F.avg_pool2d(padded, 5, 1), weight.sum((2, 3), keepdim=True), first.get_parameter("bias"))
+        features = self._widened(tones.addcdiv(differences, scale).to(dtype))
+        noise = self.merge(self._branches(shift.addcmul(features, 1 + gain)) * (1 + last_gain))
+        return noise.to(x.dtype).mul(scale / GAIN**2)
+
+    def _widened(self, features: Tensor) -> Tensor:
+        widened: Tensor = self.initial[2](self.initial[1](features))
+        return widened
+
+    def _branches(self, features: Tensor) -> Tensor:
+        return torch.cat([branch(features) for branch in self.branches.values()], 1)

@@ -8,10 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from denoise_cli.models.layers import is_inner
+from denoise_cli.models.survey import Survey
 from denoise_cli.tiling import Box
 
-BLOCK = 16
-"""Side of the square samples from which a network surveys a picture's noise."""
 Pass = Callable[[Tensor, Box], Tensor]
 """From a window of one picture, the noise in a box of that window."""
 
@@ -40,6 +39,7 @@ class Network(nn.Module):
     def __init__(self, config: Any) -> None:
         super().__init__()
         self.config = config
+        self.surveyor: Survey | None = None
 
     @property
     def parameter_count(self) -> int:
@@ -57,7 +57,8 @@ class Network(nn.Module):
 
         It is made once per picture and given to every tile, so that tiling stays exact.
         """
-        return samples.new_zeros(len(samples), 0)
+        rows: Tensor = self.surveyor(samples) if self.surveyor else samples.new_zeros(len(samples), 0)
+        return rows
 
     def forward(
         self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, clip: float = 0

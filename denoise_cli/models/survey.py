@@ -9,8 +9,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-from denoise_cli.models.network import BLOCK
-
+BLOCK = 16
+"""Side of the square samples."""
+WIDTH = 64
 HEADS = 4
 RINGS = (1, 2, 4, 6, 9, 12)
 FLOOR = 0.25 / 255
@@ -44,20 +45,20 @@ def _sparsity(blocks: Tensor, opponent: Tensor) -> Tensor:
 
 
 class Survey(nn.Module):
-    """Gives `width` numbers per picture; the first is the logarithm of its noise level."""
+    """Gives `WIDTH` numbers per picture; the first is the logarithm of its noise level."""
 
     colours: Tensor
     cosines: Tensor
     bands: Tensor
 
-    def __init__(self, width: int, sparsity: bool) -> None:
+    def __init__(self, sparsity: bool) -> None:
         super().__init__()
         self.sparsity = sparsity
         for name, value in zip(("colours", "cosines", "bands"), _transforms(), strict=True):
             self.register_buffer(name, value, persistent=False)
         features = 3 * 2 * len(RINGS) + 3 + 2 + 4 * sparsity
-        self.sample = nn.Sequential(nn.Linear(features, width), nn.SiLU(), nn.Linear(width, width + HEADS))
-        self.picture = nn.Sequential(nn.SiLU(), nn.Linear(width, width))
+        self.sample = nn.Sequential(nn.Linear(features, WIDTH), nn.SiLU(), nn.Linear(WIDTH, WIDTH + HEADS))
+        self.picture = nn.Sequential(nn.SiLU(), nn.Linear(WIDTH, WIDTH))
 
     def forward(self, mosaic: Tensor) -> Tensor:
         blocks = mosaic.unfold(2, BLOCK, BLOCK).unfold(3, BLOCK, BLOCK).flatten(2, 3).transpose(1, 2)

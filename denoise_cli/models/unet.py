@@ -13,7 +13,7 @@ from denoise_cli.models.clipping import clipped
 from denoise_cli.models.integers import in_integers
 from denoise_cli.models.layers import Conv, Kernel, Layer, Residual, is_inner, shuffled, unshuffled
 from denoise_cli.models.network import Network, Pass
-from denoise_cli.models.survey import Survey
+from denoise_cli.models.survey import WIDTH, Survey
 from denoise_cli.tiling import Box, within
 
 EMBEDDING = 64
@@ -74,8 +74,8 @@ class UNet(Network):
         self.reach = cells + 1
         self.floats_per_pixel = widths[0] // 2 + 16
 
-        self.surveyor = Survey(EMBEDDING, config.sparsity) if config.survey else None
-        self.embed = nn.Sequential(nn.Linear(EMBEDDING + 2, EMBEDDING), nn.SiLU())
+        self.surveyor = Survey(config.sparsity) if config.survey else None
+        self.embed = nn.Sequential(nn.Linear(WIDTH + 2, EMBEDDING), nn.SiLU())
         self.modulate = nn.Linear(EMBEDDING, 2 * sum(w * (down + up) for w, down, up in levels) + widths[0])
         self.head = nn.Conv2d(3, widths[0], 4, 2, bias=False)
         self.encoder = nn.ModuleList(nn.ModuleList(Residual(w) for _ in range(down)) for w, down, _ in levels)
@@ -89,7 +89,7 @@ class UNet(Network):
         self._down: list[list[Residual]] = [list(blocks) for blocks in self.encoder]  # type: ignore[call-overload]
         self._up: list[list[Residual]] = [list(blocks) for blocks in self.decoder]  # type: ignore[call-overload]
         self._convs = [module for module in self.modules() if isinstance(module, nn.Conv2d | nn.ConvTranspose2d)]
-        self.router = nn.Linear(EMBEDDING, config.experts) if config.survey and config.experts else None
+        self.router = nn.Linear(WIDTH, config.experts) if config.survey and config.experts else None
         self.experts = nn.ParameterList(
             torch.zeros(config.experts, *conv.weight.flatten(1).shape) for conv in self._convs if self.router
         )
@@ -100,9 +100,8 @@ class UNet(Network):
 
     def survey(self, samples: Tensor) -> Tensor:
         if self.surveyor is None:
-            return F.pad(samples.new_full((len(samples), 1), -2.0), (0, EMBEDDING - 1))
-        rows: Tensor = self.surveyor(samples)
-        return rows
+            return F.pad(samples.new_full((len(samples), 1), -2.0), (0, WIDTH - 1))
+        return super().survey(samples)
 
     def forward(
         self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, clip: float = 0

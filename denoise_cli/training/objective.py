@@ -20,7 +20,7 @@ class Batches(Dataset[Batch]):
 
     def __init__(self, examples: Examples, stream: int, rank: int, workers: int) -> None:
         self.examples, self.stream = examples, stream
-        count = -(-examples.recipe.batch // (examples.views * workers))
+        count = -(-examples.recipe.batch // (examples.recipe.views * workers))
         self.places = range(rank * count, (rank + 1) * count)
 
     def __getitem__(self, step: int) -> Batch:
@@ -34,13 +34,18 @@ class Batches(Dataset[Batch]):
 
 
 class Objective(nn.Module):
-    def __init__(self, network: Network, recipe: Recipe, dtype: torch.dtype) -> None:
+    def __init__(self, network: Network, recipe: Recipe, dtype: torch.dtype, teacher: Network | None = None) -> None:
         super().__init__()
-        self.network, self.recipe, self.dtype = network, recipe, dtype
+        self.network, self.recipe, self.dtype, self.teacher = network, recipe, dtype, teacher
 
-    def forward(self, noisy: Tensor, clean: Tensor, alpha: Tensor) -> Tensor:
-        survey = self.network.survey(noisy)
-        noisy, clean = (x.unflatten(2, (self.recipe.views, -1)).transpose(1, 2) for x in (noisy, clean))
+    def forward(self, mosaic: Tensor, clean: Tensor, alpha: Tensor) -> Tensor:
+        survey, recipe = self.network.survey(mosaic), self.recipe
+        crops = recipe.views + recipe.surveyed
+        noisy, clean = (x.unflatten(2, (crops, -1)).transpose(1, 2)[:, : recipe.views] for x in (mosaic, clean))
+        if self.teacher:
+            # What no network can tell from the noise is missing from its result, and so from the gradient.
+            with torch.no_grad():
+                clean = self._estimate(noisy, torch.ones_like(alpha), self.teacher.survey(mosaic), self.teacher)
         start, inner = clean, alpha < 1
         if self.recipe.own_states and inner.any():
             # A sampler never has the clean picture, only its own earlier estimate, made from another side.
@@ -52,8 +57,8 @@ class Objective(nn.Module):
         estimate = self._estimate(diffuse(start, noisy, alpha.view(-1, 1, 1, 1, 1)), alpha, survey)
         return LOSSES[self.recipe.loss](*(x.flatten(0, 1) for x in (estimate, clean, noisy)))
 
-    def _estimate(self, views: Tensor, alpha: Tensor, survey: Tensor) -> Tensor:
+    def _estimate(self, views: Tensor, alpha: Tensor, survey: Tensor, network: Network | None = None) -> Tensor:
         x = views.flatten(0, 1).contiguous(memory_format=torch.channels_last)
         clip = self.recipe.picture_clip / len(survey)  # The loss is a mean over the pictures.
-        estimate: Tensor = x - self.network(x, alpha, survey, self.dtype, clip)
+        estimate: Tensor = x - (network or self.network)(x, alpha, survey, self.dtype, clip)
         return estimate.view(views.shape)

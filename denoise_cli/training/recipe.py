@@ -35,6 +35,8 @@ class Recipe:
     batch: int = 32
     crop: int = 64
     views: int = 1
+    surveyed: int = 0
+    taught: bool = False
     interpolated: float = 0.0
     own_states: bool = False
     augment: Literal["turns", "tones", "scenes"] = "turns"

@@ -20,6 +20,7 @@ from denoise_cli.device import DTYPES, choose_device, choose_precision
 from denoise_cli.errors import DenoiseError, UsageError
 from denoise_cli.models.checkpoint import build_network, load_network, save_network
 from denoise_cli.models.manifest import find_weights
+from denoise_cli.models.network import Network
 from denoise_cli.settings import DEFAULT_MODEL, Settings
 from denoise_cli.training.data import Shelves, Sources, stock
 from denoise_cli.training.examples import Examples
@@ -70,6 +71,7 @@ class Trainer:
         torch.set_flush_denormal(True)  # Dying features would otherwise slow every later step.
         torch.manual_seed(self.recipe.seed)
         self.network = build_network(self.recipe.architecture, self.recipe.network).to(self.device)
+        self.teacher = self._take_teacher() if self.recipe.taught else None
         self.optimizers = make_optimizers(self.network, self.recipe)
         self.state = State()
         if run.state.exists():
@@ -77,6 +79,14 @@ class Trainer:
         elif plan.init:
             self.network.load_state_dict(load_network(find_weights(plan.init)).state_dict())
         self._options = {"device": str(self.device), "precision": self.precision, "threads": settings.threads}
+
+    def _take_teacher(self) -> Network:
+        """Its survey has seen far more pictures than this run will, so the network starts with it and keeps it."""
+        teacher = load_network(find_weights(DEFAULT_MODEL)).to(self.device).requires_grad_(False)
+        own, lent = self.network.surveyor, teacher.surveyor
+        if own and lent and own.sparsity == lent.sparsity:
+            own.requires_grad_(False).load_state_dict(lent.state_dict())
+        return teacher
 
     def train(self) -> State:
         sources = Sources.find(self.plan.data)
@@ -101,9 +111,9 @@ class Trainer:
 
     def _loop(self, shelves: Shelves, validation: Validation, stop: threading.Event) -> None:
         recipe, state = self.recipe, self.state
-        objective = Objective(self.network, recipe, DTYPES[self.precision])
+        objective = Objective(self.network, recipe, DTYPES[self.precision], self.teacher)
         model = DistributedDataParallel(objective) if self.workers.count > 1 else objective
-        examples = Examples(recipe, shelves, recipe.crop, recipe.views)
+        examples = Examples(recipe, shelves, recipe.crop, recipe.views + recipe.surveyed)
         helpers = 0
         if self.device.type == "cuda":  # A GPU needs other processes to keep it fed.
             helpers = min(12, (os.cpu_count() or 1) // torch.cuda.device_count())
