@@ -130,7 +130,7 @@ class Ensemble(Network):
 
         # Differences enter, and the noise leaves, in units of the noise level. The rest sets gains and shifts.
         survey = survey.repeat_interleave(len(x) // len(survey), 0)
-        level = survey[:, :1] - USUAL_LEVEL
+        level: Tensor = survey[:, :1] - USUAL_LEVEL
         rows = self.modulate(torch.cat([level, survey[:, 1:]], 1)).to(dtype)[..., None, None]
         gain, shift, last_gain = rows.split([self.config.width] * 2 + [self.merge.in_channels], 1)
         scale, first = level.exp()[..., None, None], self.initial[0]
@@ -138,8 +138,8 @@ class Ensemble(Network):
         differences = F.conv2d(padded, weight - weight.mean((2, 3), keepdim=True))
         tones = F.conv2d(F.avg_pool2d(padded, 5, 1), weight.sum((2, 3), keepdim=True), first.get_parameter("bias"))
         features = self._widened(tones.addcdiv(differences, scale).to(dtype))
-        noise = self.merge(self._branches(shift.addcmul(features, 1 + gain)) * (1 + last_gain))
-        return noise.to(x.dtype).mul(scale / GAIN**2)
+        noise = self.merge.forward(self._branches(shift.addcmul(features, 1 + gain)) * (1 + last_gain))
+        return noise.to(x.dtype) * (scale / GAIN**2)
 
     def _widened(self, features: Tensor) -> Tensor:
         widened: Tensor = self.initial[2](self.initial[1](features))
