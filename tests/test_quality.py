@@ -12,7 +12,7 @@ from denoise_cli import Denoiser
 from denoise_cli.models.manifest import read_manifest
 from tests.tools import add_noise, largest_difference, load, psnr
 
-FLOORS = {"sidd": 38.2, "cc15": 37.65, "microscopy": 36.8}
+FLOORS = {"sidd": 38.25, "cc15": 37.65, "microscopy": 36.9}
 
 
 @pytest.mark.parametrize(
@@ -125,4 +125,4 @@ def test_gaussian_and_clean_floors(shared, cli):
 
 
 def test_the_ensembles_floor(shared, cli):
-    assert cli("evaluate", shared / "test/cc15", "--model", "ensemble", "--json").json["results"][0]["psnr"] >= 36
+    assert cli("evaluate", shared / "test/cc15", "--model", "ensemble", "--json").json["results"][0]["psnr"] >= 37.3
