@@ -138,7 +138,7 @@ class Ensemble(Network):
         differences = F.conv2d(padded, weight - weight.mean((2, 3), keepdim=True))
         tones = F.conv2d(F.avg_pool2d(padded, 5, 1), weight.sum((2, 3), keepdim=True), first.get_parameter("bias"))
         features = self._widened(tones.addcdiv(differences, scale).to(dtype))
-        noise = self.merge.forward(self._branches(shift.addcmul(features, 1 + gain)) * (1 + last_gain))
+        noise = self.merge.forward(self._branches(shift.addcmul(features, 1 + gain)).mul_(1 + last_gain))
         return noise.to(x.dtype) * (scale / GAIN**2)
 
     def _widened(self, features: Tensor) -> Tensor:

@@ -43,7 +43,7 @@ class Objective(nn.Module):
         crops = recipe.views + recipe.surveyed
         noisy, clean = (x.unflatten(2, (crops, -1)).transpose(1, 2)[:, : recipe.views] for x in (mosaic, clean))
         if self.teacher:
-            # What no network can tell from the noise is missing from its result, and so from the gradient.
+            # Its result lacks the detail that no network could recover, which would only add noise to the gradient.
             with torch.no_grad():
                 clean = self._estimate(noisy, torch.ones_like(alpha), self.teacher.survey(mosaic), self.teacher)
         start, inner = clean, alpha < 1
