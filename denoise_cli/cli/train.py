@@ -19,7 +19,8 @@ def train(
     pairs: Annotated[list[Path] | None, Option(help="Folders with noisy/ and clean/, or SIDD's.")] = None,
     noisy: Annotated[list[Path] | None, Option(help="Noisy pictures with no clean ones.")] = None,
     model: Annotated[
-        Literal["diffusion", "ensemble"] | None, Option(help="The network to train, by its bundled recipe.")
+        Literal["diffusion", "diffusion-large", "ensemble"] | None,
+        Option(help="The network to train, by its bundled recipe."),
     ] = None,
     recipe: Annotated[str | None, Option(help="A bundled recipe's name, or a TOML file. Default: diffusion.")] = None,
     init: Annotated[str | None, Option(help="Start from these weights, with settings that suit fine-tuning.")] = None,

@@ -88,14 +88,15 @@ class UNet(Network):
 
         self._down: list[list[Residual]] = [list(blocks) for blocks in self.encoder]  # type: ignore[call-overload]
         self._up: list[list[Residual]] = [list(blocks) for blocks in self.decoder]  # type: ignore[call-overload]
-        self._convs = [module for module in self.modules() if isinstance(module, nn.Conv2d | nn.ConvTranspose2d)]
+        self.blocks = [block for blocks in self._down + self._up[::-1] for block in blocks]
+        self.convs = [module for module in self.modules() if isinstance(module, nn.Conv2d | nn.ConvTranspose2d)]
         self.router = nn.Linear(WIDTH, config.experts) if config.survey and config.experts else None
         self.experts = nn.ParameterList(
-            torch.zeros(config.experts, *conv.weight.flatten(1).shape) for conv in self._convs if self.router
+            torch.zeros(config.experts, *conv.weight.flatten(1).shape) for conv in self.convs if self.router
         )
 
     def inner_weights(self) -> list[nn.Parameter]:
-        pairs = zip(self._convs, self.experts, strict=False)
+        pairs = zip(self.convs, self.experts, strict=False)
         return super().inner_weights() + [experts for conv, experts in pairs if is_inner(conv.weight)]
 
     def survey(self, samples: Tensor) -> Tensor:
@@ -121,7 +122,7 @@ class UNet(Network):
     def _mixed(self, survey: Tensor) -> dict[nn.Module, Tensor]:
         """Each convolution's weights for each picture, with the channels that it reads last."""
         weights: dict[nn.Module, Tensor] = {
-            conv: conv.weight.permute(0, 2, 3, 1).expand(len(survey), -1, -1, -1, -1) for conv in self._convs
+            conv: conv.weight.permute(0, 2, 3, 1).expand(len(survey), -1, -1, -1, -1) for conv in self.convs
         }
         if self.router:
             shares = 0.5 * self.router(survey).tanh()
@@ -131,7 +132,7 @@ class UNet(Network):
 
     def _kernels(self, alpha: Tensor, survey: Tensor) -> list[dict[nn.Module, Kernel]]:
         """For each picture, every convolution with all that depends on the picture folded into it."""
-        level, blocks = survey[:, :1], [block for blocks in self._down + self._up[::-1] for block in blocks]
+        level, blocks = survey[:, :1], self.blocks
         step = 2 * (1 - alpha[:, None]) * self.stepwise
         rows = self.modulate(self.embed(torch.cat([level + 3.5, survey[:, 1:], step, step.sign()], 1)))
         head_gain, *modulation = rows.split([self.head.out_channels, *[b.first.out_channels for b in blocks] * 2], 1)

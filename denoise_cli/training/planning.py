@@ -7,6 +7,7 @@ from typing import Any
 
 from denoise_cli.errors import UsageError
 from denoise_cli.models.checkpoint import build_network, load_network
+from denoise_cli.models.growing import enlarged
 from denoise_cli.models.manifest import find_weights, sha256_of
 from denoise_cli.training.recipe import DEFAULT_RECIPES, FINE_TUNING, SELF_TAUGHT_TUNING, make_recipe, read_recipe
 from denoise_cli.training.run import Plan, Run
@@ -20,19 +21,20 @@ def _absolute(data: Data) -> dict[str, list[str]]:
 
 def new_plan(data: Data, recipe: str | None, model: str | None, init: str | None, flags: Mapping[str, Any]) -> Plan:
     values, stream = read_recipe(recipe or model or DEFAULT_RECIPES["unet"]), 0
+    trained = None
     if init:
         weights = find_weights(init)
         network, stream = load_network(weights), int(sha256_of(weights)[:8], 16)
         if (recipe or model) and values.get("architecture", "unet") != network.architecture:
             raise UsageError(f"--init {init} is not the network that {recipe or model} trains; drop one of the two")
         if recipe is None:
-            values = read_recipe(DEFAULT_RECIPES[network.architecture]) | FINE_TUNING
+            values = read_recipe(model or DEFAULT_RECIPES[network.architecture]) | FINE_TUNING
             values |= SELF_TAUGHT_TUNING if data["noisy"] and not data["pairs"] else {}
-        values["network"] = network.describe()
+        trained = network.describe()
         init = str(weights.absolute()) if Path(init).exists() and Path(init) in (weights, weights.parent) else init
     chosen = make_recipe(values, flags)
     try:
-        network = build_network(chosen.architecture, chosen.network)
+        network = build_network(chosen.architecture, enlarged(trained, chosen.network) if trained else chosen.network)
     except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
         raise UsageError(
             f"{recipe}: the `network` table does not describe a {chosen.architecture} ({error})"

@@ -19,8 +19,10 @@ from denoise_cli.denoiser import Denoiser
 from denoise_cli.device import DTYPES, choose_device, choose_precision
 from denoise_cli.errors import DenoiseError, UsageError
 from denoise_cli.models.checkpoint import build_network, load_network, save_network
+from denoise_cli.models.growing import grow
 from denoise_cli.models.manifest import find_weights
 from denoise_cli.models.network import Network
+from denoise_cli.models.unet import UNet
 from denoise_cli.settings import DEFAULT_MODEL, Settings
 from denoise_cli.training.data import Shelves, Sources, stock
 from denoise_cli.training.examples import Examples
@@ -77,7 +79,11 @@ class Trainer:
         if run.state.exists():
             self.state = run.read_state(self.network, self.optimizers)
         elif plan.init:
-            self.network.load_state_dict(load_network(find_weights(plan.init)).state_dict())
+            trained = load_network(find_weights(plan.init))
+            if isinstance(self.network, UNet) and isinstance(trained, UNet):
+                grow(self.network, trained)
+            else:
+                self.network.load_state_dict(trained.state_dict())
         self._options = {"device": str(self.device), "precision": self.precision, "threads": settings.threads}
 
     def _take_teacher(self) -> Network:
