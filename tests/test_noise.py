@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from denoise_cli.noise import KINDS, camera, degrade, generic
+from denoise_cli.noise import KINDS, camera, content, degrade, generic
 from denoise_cli.training.data import CORRELATED, neighbour_correlation
 
 GREY = torch.full((3, 128, 128), 0.4)
@@ -39,3 +39,9 @@ def test_camera_noise_is_told_from_independent_noise():
             (kind(rng, GREY) - GREY).permute(1, 2, 0).numpy() for kind in (generic.gaussian, camera.sensor)
         )
         assert neighbour_correlation(white) < CORRELATED < neighbour_correlation(developed)
+
+
+def test_a_pattern_adds_fine_detail_and_keeps_the_brightness():
+    pictures = [content.patterned(np.random.default_rng(seed), GREY) for seed in range(20)]
+    assert all(x.shape == GREY.shape and abs(x.mean() - 0.4) < 0.01 and 0 <= x.min() <= x.max() <= 1 for x in pictures)
+    assert np.median([max(x.diff(dim=axis).abs().max() for axis in (1, 2)) for x in pictures]) > 0.05

@@ -24,6 +24,19 @@ def dim_scene(rng: Random, x: Tensor) -> Tensor:
     return x * log_uniform(rng, 0.2, 1) if rng.random() < 0.5 else x
 
 
+def patterned(rng: Random, x: Tensor) -> Tensor:
+    """Fine stripes or a weave over parts of the picture, bending as cloth does. The clean photos have few."""
+    rows, columns = torch.meshgrid(*(torch.arange(length) for length in x.shape[1:]), indexing="ij")
+    period, angle, folds = log_uniform(rng, 2.3, 12), rng.uniform(0, np.pi), log_uniform(rng, 0.5, 25)
+    waves = []
+    for turn in (0, rng.uniform(1, 2))[: 1 + (rng.random() < 0.35)]:
+        along = rows * np.cos(angle + turn) + columns * np.sin(angle + turn) + folds * smooth_field(rng, x, 48)
+        waves.append((along * (2 * np.pi / period)).sin())
+    wave = (torch.stack(waves).mean(0) * rng.uniform(0.5, max(1, period / 3))).tanh()
+    region = torch.sigmoid((smooth_field(rng, x, 64) - rng.uniform(0.3, 0.6)) * log_uniform(rng, 8, 200))
+    return (x * (1 + log_uniform(rng, 0.1, 0.9) * region * wave)).clamp(0, 1)
+
+
 def specimen(rng: Random, x: Tensor) -> Tensor:
     """Soft bright shapes, filaments or spots on a dark ground, as in fluorescence and astronomy."""
     style = rng.random()

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from denoise_cli.noise import KINDS, degrade, with_blank_band
-from denoise_cli.noise.content import generated_picture
+from denoise_cli.noise.content import generated_picture, patterned
 from denoise_cli.noise.filters import Random, blur, log_uniform, resize
 from denoise_cli.noise.generic import add_gaussian
 from denoise_cli.samplers import turn
@@ -100,6 +100,8 @@ class Examples:
         clean = _rgb(self._crops(rng, picture, zoom)).clamp(0, 1)
         if augment == "scenes" and rng.random() < 0.25:
             clean = clean[rng.permutation(3)]
+        if augment == "scenes" and rng.random() < 0.05:
+            clean = patterned(rng, clean)
         if augment == "tones":
             clean = _retoned(rng, clean)
         if self.recipe.sigmas:
