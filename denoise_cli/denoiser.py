@@ -19,6 +19,7 @@ from denoise_cli.device import (
     choose_device,
     choose_precision,
     is_out_of_memory,
+    keep_floats_whole,
     own_stream,
     reuse_buffers,
     tile_memory,
@@ -69,6 +70,7 @@ class Denoiser:
         self._side = settings.tile or math.isqrt(tile_memory(self.device) // (4 * self.network.floats_per_pixel))
         self.reach = round_up(self.network.reach, self.network.multiple) * settings.chosen_steps
         """How far around a part of a picture the whole sampler looks."""
+        keep_floats_whole(self.device)
         reuse_buffers()
 
     def __call__(self, noisy: ArrayLike, axes: str | None = None, *, levels: Levels | None = None) -> np.ndarray:

@@ -43,6 +43,12 @@ def choose_precision(name: str | None, device: torch.device, training: bool = Fa
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "int8" if integers else "fp32"
 
 
+def keep_floats_whole(device: torch.device) -> None:
+    """cuDNN would round fp32 to 10 bits, which cannot hold the faint differences that the first layer amplifies."""
+    if device.type == "cuda":
+        torch.backends.cudnn.allow_tf32 = False
+
+
 def own_stream(device: torch.device) -> AbstractContextManager[object]:
     """On CUDA each thread gets a stream, so that one picture's transfers overlap another's compute."""
     if device.type != "cuda":

@@ -22,7 +22,9 @@ def ssim(result: Tensor, clean: Tensor) -> Tensor:
     local = planes.flatten(0, -4).contiguous(memory_format=torch.channels_last)
     for axis in (2, 3):
         size = min(WINDOW, local.shape[axis])
-        taps = (-((torch.arange(size).to(local) - (size - 1) / 2) ** 2) / (2 * 1.5**2)).softmax(0)
+        taps = (
+            -((torch.arange(size, dtype=local.dtype, device=local.device) - (size - 1) / 2) ** 2) / (2 * 1.5**2)
+        ).softmax(0)
         local = F.conv2d(local, taps.view(1, 1, -1, 1).transpose(2, axis).repeat(4, 1, 1, 1), groups=4)
     mean_a, mean_b, squares, product = local.unflatten(0, planes.shape[:-3]).unbind(-3)
     c1, c2 = 0.01**2, 0.03**2

@@ -119,7 +119,7 @@ def test_flags_win_over_a_recipe_file_as_windows_saves_it(cli, data):
 
 @pytest.mark.parametrize("how", ["interrupt", "kill"])
 def test_ten_steps_equal_five_a_resume_and_five(how, cli, data, monkeypatch):
-    command = ["train", "--steps", 10, *data, "--noisy", "pairs/noisy", "--init", "diffusion"]
+    command = ["train", "--steps", 10, *data, "--noisy", "pairs/noisy", "--init", "diffusion", "--device", "cpu"]
     assert cli(*command, "-o", "whole").code == 0
     step = Trainer._step
 
@@ -134,9 +134,8 @@ def test_ten_steps_equal_five_a_resume_and_five(how, cli, data, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "_step", stopping)
         assert cli(*command, "-o", "broken").code == 130
-    assert (
-        cli(*(["train", "--resume", "broken"] if how == "kill" else [*command, "-o", "broken", "--resume"])).code == 0
-    )
+    short = ["train", "--resume", "broken", "--device", "cpu"]
+    assert cli(*(short if how == "kill" else [*command, "-o", "broken", "--resume"])).code == 0
     for name in ("state", "model"):
         torch.testing.assert_close(
             *(load_file(f"{run}/{name}.safetensors") for run in ("whole", "broken")), atol=0, rtol=0

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 
 from denoise_cli.training.examples import Examples
-from denoise_cli.training.objective import Batches
+from denoise_cli.training.feeding import Batches
 from denoise_cli.training.recipe import make_recipe, read_recipe
 from tests.tools import files_under, save, save_pairs, spawn
 
@@ -66,6 +66,6 @@ def test_two_workers_train_as_one_does_on_their_joint_batch(tmp_path, photo, cli
 def test_workers_split_each_batch_between_them(photo):
     recipe = make_recipe(read_recipe("diffusion"), {"batch": 16, "crop": 16})
     examples = Examples(recipe, {"clean": [np.array(photo)]}, 16, 4)
-    shares = [Batches(examples, 0, rank, 2)[7] for rank in range(2)]
-    for whole, *parts in zip(Batches(examples, 0, 0, 1)[7], *shares, strict=True):
+    workers = [Batches(examples, 0, rank, count) for rank, count in ((0, 1), (0, 2), (1, 2))]
+    for whole, *parts in zip(*(batches[7, batches.places] for batches in workers), strict=True):
         assert torch.equal(whole, torch.cat(parts))

@@ -21,13 +21,14 @@ class Kernel:
     padding: int = 0
     dilation: int = 1
     relu: bool = False
+    groups: int = 1
 
     def __call__(self, x: Tensor, total: Tensor | None = None) -> Tensor:
         """With `total`, the sum of the two. It may be written over `total`, which saves a pass over memory."""
         arguments = (x, self.weight.to(x.dtype), self.bias.to(x.dtype))
-        geometry = ([self.padding] * 2, [self.stride] * 2, [self.dilation] * 2, 1)
+        geometry = ([self.padding] * 2, [self.stride] * 2, [self.dilation] * 2, self.groups)
         if not _fusable(x):
-            y = F.conv2d(*arguments, self.stride, self.padding, self.dilation)
+            y = F.conv2d(*arguments, self.stride, self.padding, self.dilation, self.groups)
             y = y.relu_() if self.relu else y
             return y if total is None else y.add_(total)
         ops = torch.ops.mkldnn
@@ -74,15 +75,15 @@ class Residual(nn.Module):
         return self.second.forward(self.first(x, relu=True)).add_(x)
 
 
-def shuffled(x: Tensor) -> Tensor:
-    """A pixel shuffle with the channels ordered (row, column, feature): a plain copy, far faster than torch's."""
-    count, channels, height, width = x.shape
-    cells = x.permute(0, 2, 3, 1).unflatten(3, (2, channels // 2)).transpose(2, 3)
+def shuffled(x: Tensor, groups: int) -> Tensor:
+    """A pixel shuffle of channels in the order (group, row, column, feature): a plain copy, far faster than torch's."""
+    count, _, height, width = x.shape
+    cells = x.unflatten(1, (groups, 2, 2, -1)).permute(0, 5, 2, 6, 3, 1, 4)
     pixels: Tensor = cells.reshape(count, 2 * height, 2 * width, -1).permute(0, 3, 1, 2)
     return pixels
 
 
-def unshuffled(x: Tensor) -> Tensor:
-    count, channels, height, width = x.shape
-    cells = x.permute(0, 2, 3, 1).reshape(count, height // 2, 2, width // 2, 2 * channels).transpose(2, 3)
+def unshuffled(x: Tensor, groups: int) -> Tensor:
+    count, _, height, width = x.shape
+    cells = x.reshape(count, groups, -1, height // 2, 2, width // 2, 2).permute(0, 3, 5, 1, 4, 6, 2)
     return cells.flatten(3).contiguous().permute(0, 3, 1, 2)

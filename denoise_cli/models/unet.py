@@ -107,11 +107,14 @@ class UNet(Network):
     def forward(
         self, x: Tensor, alpha: Tensor, survey: Tensor, dtype: torch.dtype = torch.float32, clip: float = 0
     ) -> Tensor:
-        pictures = zip(self._kernels(alpha, survey), x.chunk(len(survey)), strict=True)
-        return torch.cat([self._run(dtype, clipped(own, clip) if clip else own, views) for own, views in pictures])
+        kernels, pictures = self._kernels(alpha, survey), len(survey)
+        # Each picture has its own weights, so the pictures lie side by side in the channels of grouped convolutions.
+        views = x.unflatten(0, (pictures, -1)).permute(1, 3, 4, 0, 2).flatten(3).permute(0, 3, 1, 2)
+        noise = self._run(dtype, clipped(kernels, clip) if clip else kernels, views)
+        return torch.unflatten(noise, 1, (pictures, 3)).transpose(0, 1).flatten(0, 1)
 
     def fitted(self, alpha: Tensor, survey: Tensor, dtype: torch.dtype) -> Pass:
-        kernels = self._kernels(alpha, survey)[0]
+        kernels = self._kernels(alpha, survey)
         if dtype != torch.int8:
             return partial(self._run, dtype, kernels)
         # The first level stays in fp32: it carries the noise itself to the tail, which needs more than 8 bits.
@@ -130,21 +133,19 @@ class UNet(Network):
                 weights[conv] = torch.addmm(weight[0].flatten(), shares, experts.flatten(1)).view(weight.shape)
         return weights
 
-    def _kernels(self, alpha: Tensor, survey: Tensor) -> list[dict[nn.Module, Kernel]]:
-        """For each picture, every convolution with all that depends on the picture folded into it."""
+    def _kernels(self, alpha: Tensor, survey: Tensor) -> dict[nn.Module, Kernel]:
+        """Every convolution, with a group for each picture, and all that depends on the picture folded into it."""
         level, blocks = survey[:, :1], self.blocks
         step = 2 * (1 - alpha[:, None]) * self.stepwise
         rows = self.modulate(self.embed(torch.cat([level + 3.5, survey[:, 1:], step, step.sign()], 1)))
         head_gain, *modulation = rows.split([self.head.out_channels, *[b.first.out_channels for b in blocks] * 2], 1)
-        weights, kernels = self._mixed(survey), [dict[nn.Module, Kernel]() for _ in survey]
+        weights, kernels = self._mixed(survey), dict[nn.Module, Kernel]()
 
         def add(
             conv: nn.Module, weight: Tensor, bias: Tensor, stride: int = 1, padding: int = 0, relu: bool = False
         ) -> None:
-            for table, own, shift in zip(
-                kernels, weight.permute(0, 1, 4, 2, 3), bias.expand(len(survey), -1), strict=True
-            ):
-                table[conv] = Kernel(own, shift, stride, padding, relu=relu)
+            weight, bias = weight.flatten(0, 1).permute(0, 3, 1, 2), bias.expand(len(survey), -1).flatten()
+            kernels[conv] = Kernel(weight, bias, stride, padding, relu=relu, groups=len(survey))
 
         tones, differences = weights[self.head][:, :TONES], weights[self.head][:, TONES:]
         differences = _scaled(differences - differences.mean((2, 3), keepdim=True), (-level).exp())
@@ -157,8 +158,8 @@ class UNet(Network):
             add(shrink, weights[shrink], shrink.get_parameter("bias"), stride=2)
             cells = weights[grow].flatten(2).mT.contiguous()  # Transposed, it is a 1×1 convolution and a shuffle.
             add(grow, cells[:, :, None, None], cells.new_zeros(cells.shape[1]))
-        order = [4 * colour + place for place in range(4) for colour in range(3)]
-        add(self.tail, _scaled(weights[self.tail][:, order], level.exp()), self.tail.bias[order] * level.exp(), 1, 1)
+        tail, shift = (x.unflatten(1, (3, 4)).transpose(1, 2) for x in (weights[self.tail], self.tail.bias[None]))
+        add(self.tail, _scaled(tail.flatten(1, 2), level.exp()), shift.flatten(1) * level.exp(), 1, 1)
         return kernels
 
     def _run(self, dtype: torch.dtype, layers: Mapping[nn.Module, Layer], x: Tensor, kept: Box | None = None) -> Tensor:
@@ -169,7 +170,7 @@ class UNet(Network):
 
         # The head is always in fp32: half precision cannot hold the faint differences that it amplifies.
         features = through(self._down[0], layers[self.head](F.pad(x, (1, 1, 1, 1), "reflect")).to(dtype))
-        skips = []
+        skips, pictures = [], x.shape[1] // 3
         for shrink, blocks in zip(self.shrink, self._down[1:], strict=True):
             skips.append(features)
             features = through(blocks, layers[shrink](features))
@@ -181,8 +182,9 @@ class UNet(Network):
             needed = _cells(kept, 2 ** (depth + 1), self._margins[depth])
             features = through(self._up[depth], features)[..., *within(needed, held)]
             held = _doubled(needed)
-            features = shuffled(layers[self.grow[depth - 1]](features, unshuffled(skips.pop()[..., *held])))
-        noise = shuffled(layers[self.tail](through(self._up[0], features)))
+            skip = unshuffled(skips.pop()[..., *held], pictures)
+            features = shuffled(layers[self.grow[depth - 1]](features, skip), pictures)
+        noise = shuffled(layers[self.tail](through(self._up[0], features)), pictures)
         return noise[..., *within(kept, _doubled(held))].to(x.dtype)
 
 

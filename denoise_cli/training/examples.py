@@ -110,7 +110,11 @@ class Examples:
 
     def _pair(self, rng: Random) -> Example:
         noisy, clean = map(_rgb, self._crops(rng, self._pick(rng, "pairs")).chunk(2))
-        if self.recipe.augment != "scenes" or "clean" not in self.shelves or rng.random() < 0.35:
+        if self.recipe.augment != "scenes" or "clean" not in self.shelves:
+            return noisy, clean
+        if rng.random() < 0.3:  # A Bayer sensor treats red and blue alike.
+            noisy, clean = noisy.flip(0), clean.flip(0)
+        if rng.random() < 0.2:
             return noisy, clean
         # A few pairs would be learned by heart. Another picture's detail, laid over both, leaves the noise real and
         # at the brightness where it belongs.

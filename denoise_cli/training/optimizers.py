@@ -41,6 +41,7 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
+            alike: dict[torch.Size, list[tuple[Tensor, Tensor]]] = {}
             for weight in group["params"]:
                 # A convolution's weights are one matrix, and its experts are several.
                 values, gradient = (x.permute(0, 2, 3, 1) if x.ndim == 4 else x for x in (weight, weight.grad))
@@ -48,9 +49,14 @@ class Muon(torch.optim.Optimizer):
                 if not self.state[weight]:
                     self.state[weight]["momentum"] = torch.zeros_like(gradient)
                 momentum = self.state[weight]["momentum"].lerp_(gradient, 1 - MOMENTUM)
-                update = orthogonalise(gradient.lerp(momentum, MOMENTUM).reshape(-1, *gradient.shape[-2:]))
-                values.mul_(1 - group["lr"] * group["weight_decay"])
-                values.sub_(update.reshape(values.shape), alpha=group["lr"] * 0.2 * max(update.shape[1:]) ** 0.5)
+                ahead = gradient.lerp(momentum, MOMENTUM).reshape(-1, *gradient.shape[-2:])
+                alike.setdefault(ahead.shape[1:], []).append((values, ahead))
+            for shape, members in alike.items():  # One batch for each shape, as a GPU pays by the call.
+                weights, aheads = zip(*members, strict=True)
+                updates = orthogonalise(torch.cat(aheads)).split([len(ahead) for ahead in aheads])
+                for values, update in zip(weights, updates, strict=True):
+                    values.mul_(1 - group["lr"] * group["weight_decay"])
+                    values.sub_(update.reshape(values.shape), alpha=group["lr"] * 0.2 * max(shape) ** 0.5)
 
 
 def make_optimizers(network: Network, recipe: Recipe) -> list[torch.optim.Optimizer]:

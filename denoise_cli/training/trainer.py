@@ -5,18 +5,17 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict
-from itertools import count
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader
 
 from denoise_cli.denoiser import Denoiser
-from denoise_cli.device import DTYPES, choose_device, choose_precision
+from denoise_cli.device import DTYPES, choose_device, choose_precision, keep_floats_whole, tile_memory
 from denoise_cli.errors import DenoiseError, UsageError
 from denoise_cli.models.checkpoint import build_network, load_network, save_network
 from denoise_cli.models.growing import grow
@@ -26,15 +25,18 @@ from denoise_cli.models.unet import UNet
 from denoise_cli.settings import DEFAULT_MODEL, Settings
 from denoise_cli.training.data import Shelves, Sources, stock
 from denoise_cli.training.examples import Examples
+from denoise_cli.training.feeding import Batch, Batches, in_order, pooled
 from denoise_cli.training.library import Library
-from denoise_cli.training.objective import Batches, Objective
+from denoise_cli.training.objective import Objective
 from denoise_cli.training.optimizers import make_optimizers
+from denoise_cli.training.replay import Work, replayed
 from denoise_cli.training.run import Plan, Run, State
 from denoise_cli.training.validation import Validation
 from denoise_cli.workers import Workers
 
 VALIDATIONS = 10
 SAVE_SECONDS = 60
+MOST_HELPERS = 16
 
 
 @contextmanager
@@ -63,7 +65,7 @@ class Trainer:
         advance: Callable[[float], None] = lambda share: None,
     ) -> None:
         self.run, self.plan, self.recipe, self.workers = run, plan, plan.recipe, workers
-        self.say, self.advance = say, advance
+        self.say, self.advance, self.threads = say, advance, settings.threads
         self.device = choose_device(settings.device)
         if settings.precision == "fp16":
             raise UsageError("gradients underflow in fp16; train with --precision bf16 or fp32")
@@ -71,6 +73,7 @@ class Trainer:
         if settings.threads:
             torch.set_num_threads(settings.threads)
         torch.set_flush_denormal(True)  # Dying features would otherwise slow every later step.
+        keep_floats_whole(self.device)
         torch.manual_seed(self.recipe.seed)
         self.network = build_network(self.recipe.architecture, self.recipe.network).to(self.device)
         self.teacher = self._take_teacher() if self.recipe.taught else None
@@ -107,30 +110,35 @@ class Trainer:
             )
             if self.workers.rank == 0:
                 self.run.write_plan(self.plan)
-            with _stop_requests() as stop:
-                self._loop(used, Validation(self.recipe, held), stop)
+            with _stop_requests() as stop, closing(self._feed(used)) as batches:
+                self._loop(batches, Validation(self.recipe, held), stop)
         return self.state
 
     def _done(self) -> float:
         recipe, state = self.recipe, self.state
         return min(1, state.seconds / (60 * recipe.minutes) if recipe.minutes else state.step / recipe.steps)
 
-    def _loop(self, shelves: Shelves, validation: Validation, stop: threading.Event) -> None:
-        recipe, state = self.recipe, self.state
-        objective = Objective(self.network, recipe, DTYPES[self.precision], self.teacher)
-        model = DistributedDataParallel(objective) if self.workers.count > 1 else objective
+    def _feed(self, shelves: Shelves) -> Generator[Batch, None, None]:
+        recipe, workers = self.recipe, self.workers
         examples = Examples(recipe, shelves, recipe.crop, recipe.views + recipe.surveyed)
-        helpers = 0
-        if self.device.type == "cuda":  # A GPU needs other processes to keep it fed.
-            helpers = min(12, (os.cpu_count() or 1) // torch.cuda.device_count())
-        batches = Batches(examples, self.plan.stream, self.workers.rank, self.workers.count)
-        loader = iter(DataLoader(batches, None, sampler=count(state.step), num_workers=helpers, pin_memory=helpers > 0))
+        batches = Batches(examples, self.plan.stream, workers.rank, workers.count)
+        if self.device.type != "cuda":
+            return in_order(batches, self.state.step, self.device)
+        cores = self.threads or (os.cpu_count() or 1) // min(workers.count, torch.cuda.device_count())
+        helpers = max(1, min(MOST_HELPERS, cores - 1))
+        return pooled(batches, self.state.step, self.device, tile_memory(self.device), helpers)
+
+    def _loop(self, batches: Iterator[Batch], validation: Validation, stop: threading.Event) -> None:
+        state, alone = self.state, self.workers.count == 1
+        objective = Objective(self.network, self.recipe, DTYPES[self.precision], self.teacher)
+        work: Work = partial(self._gradients, objective if alone else DistributedDataParallel(objective))
+        work = replayed(work) if alone and self.device.type == "cuda" else work
         if not state.log:
             self._validate(validation)
         origin = time.monotonic() - state.seconds
         saved = state.seconds
         while (done := self._done()) < 1:
-            loss = self._step(model, [part.to(self.device, non_blocking=True) for part in next(loader)], done)
+            loss = self._step(work(*next(batches)), done)
             losses, clocks, stops = zip(
                 *self.workers.gather((loss, time.monotonic() - origin, stop.is_set())), strict=True
             )
@@ -146,20 +154,25 @@ class Trainer:
                 self.say(f"Stopped at step {state.step}. Continue with: denoise train --resume {self.run.folder}")
                 raise KeyboardInterrupt
 
-    def _step(self, model: torch.nn.Module, batch: list[Tensor], done: float) -> float:
+    def _gradients(self, model: torch.nn.Module, *batch: Tensor) -> Tensor:
+        """Leaves them on the weights, and gives the loss and their norm."""
+        self.network.zero_grad()
+        loss = model(*batch)
+        loss.backward()
+        size = torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip or math.inf)
+        return torch.stack([loss.detach(), size])
+
+    def _step(self, loss_and_size: Tensor, done: float) -> float:
         recipe = self.recipe
         rate = recipe.learning_rate * min(1, (self.state.step + 1) / (recipe.warmup + 1))
         rate *= min(1, (1 - done) / recipe.decay) if recipe.decay else 1
-        loss = model(*batch)
-        loss.backward()
-        size = torch.nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip or math.inf)
-        if not size.isfinite():
-            raise self._diverged(f"the {'gradient' if loss.isfinite() else 'loss'}")
         for optimizer in self.optimizers:
             optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
-            optimizer.zero_grad()
-        return float(loss.detach())
+        loss, size = map(float, loss_and_size.tolist())  # Only now, so that a GPU has the update queued behind it.
+        if not math.isfinite(size):
+            raise self._diverged(f"the {'gradient' if math.isfinite(loss) else 'loss'}")
+        return loss
 
     def _diverged(self, what: str) -> DenoiseError:
         return DenoiseError(
