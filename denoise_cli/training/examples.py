@@ -11,7 +11,7 @@ from torch import Tensor
 
 from denoise_cli.noise import KINDS, degrade, with_blank_band
 from denoise_cli.noise.content import generated_picture, patterned
-from denoise_cli.noise.filters import Random, blur, log_uniform, resize
+from denoise_cli.noise.filters import Random, blur, log_uniform, resize, uniform
 from denoise_cli.noise.generic import add_gaussian
 from denoise_cli.samplers import turn
 from denoise_cli.training.recipe import Recipe
@@ -114,6 +114,9 @@ class Examples:
             return noisy, clean
         if rng.random() < 0.3:  # A Bayer sensor treats red and blue alike.
             noisy, clean = noisy.flip(0), clean.flip(0)
+        if rng.random() < 0.4:  # Another exposure and white balance.
+            gains = log_uniform(rng, 0.7, 1.35) * uniform(rng, 0.88, 1.12, 3, 1, 1)
+            noisy, clean = ((x * gains).clamp(max=max(1.0, float(x.max()))) for x in (noisy, clean))
         if rng.random() < 0.2:
             return noisy, clean
         # A few pairs would be learned by heart. Another picture's detail, laid over both, leaves the noise real and
