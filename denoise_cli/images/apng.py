@@ -5,11 +5,10 @@ import struct
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-import imagecodecs
 import numpy as np
 
 from denoise_cli.images.frame import Frame
-from denoise_cli.images.png_chunks import SIGNATURE, Chunk, write_chunks
+from denoise_cli.images.png_chunks import SIGNATURE, Chunk, decode_pixels, write_chunks
 
 _CONTROL = struct.Struct(">5I2H2B")
 _CLEAR, _RESTORE = 1, 2
@@ -66,7 +65,7 @@ class Animation:
         still.write(SIGNATURE)
         header = Chunk(b"IHDR", struct.pack(">II", patch.width, patch.height) + self._header[8:])
         write_chunks(still, [header, *self._colours, Chunk(b"IDAT", b"".join(patch.data)), Chunk(b"IEND", b"")])
-        return np.atleast_3d(imagecodecs.png_decode(still.getvalue()))
+        return decode_pixels(still.getvalue())
 
     def _over(self, above: np.ndarray, below: np.ndarray) -> np.ndarray:
         top = np.float32(self._frame.top)

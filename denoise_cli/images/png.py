@@ -50,7 +50,7 @@ class PngPicture(Picture):
         return [replace(frame, seconds=patch.seconds) for patch in self._animation.patches]
 
     def _decode(self, index: int) -> np.ndarray:
-        pixels: np.ndarray = self._animation.decode(index) if self._animation else imagecodecs.png_decode(self._data)
+        pixels = self._animation.decode(index) if self._animation else png_chunks.decode_pixels(self._data)
         return pixels[..., 2:] if self._palette and self._frames[0].colours == 1 else pixels
 
     def _rewrite(self, output: Output) -> None:

@@ -5,6 +5,9 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
+import imagecodecs
+import numpy as np
+
 from denoise_cli.images import exif
 from denoise_cli.images.metadata import INCH, Metadata
 
@@ -38,6 +41,14 @@ def read_chunks(data: bytes) -> tuple[list[Chunk], bytes]:
     return chunks, data[position:]
 
 
+def decode_pixels(data: bytes) -> np.ndarray:
+    try:
+        return np.atleast_3d(imagecodecs.png_decode(data))
+    except imagecodecs.PngError, UnicodeError:
+        # The codec's message can be copied from stack memory that is in use again, and reading it crashes Python.
+        raise ValueError("its pixels cannot be decoded") from None
+
+
 def write_chunks(file: BinaryIO, chunks: Iterable[Chunk]) -> None:
     for kind, body in chunks:
         file.writelines([len(body).to_bytes(4), kind, body, zlib.crc32(body, zlib.crc32(kind)).to_bytes(4)])
@@ -64,7 +75,7 @@ def read_metadata(chunks: list[Chunk]) -> Metadata:
         if kind not in _UNREMARKABLE:
             try:
                 _read_chunk(metadata, kind, bytes(body), inflate)
-            except (ValueError, IndexError, struct.error, zlib.error):
+            except ValueError, IndexError, struct.error, zlib.error:
                 metadata.other.append(f"damaged {_printable(kind)} chunk")
     if metadata.icc or metadata.cicp:
         metadata.other = [name for name in metadata.other if name not in ("gamma", "chromaticities")]
