@@ -118,7 +118,7 @@ class Denoiser:
             except MemoryError as error:
                 raise DenoiseError(f"{source}: too large for the free memory; close other programs") from error
 
-    def denoise_picture(self, picture: Picture, advance: Advance = _ignore) -> Generator[np.ndarray, None, None]:
+    def denoise_picture(self, picture: Picture, advance: Advance = _ignore) -> Generator[np.ndarray]:
         """Its planes in order. Only a few are in memory at once."""
         source, count = ScaledPlanes(picture.planes, picture.read), len(picture.planes)
         return in_lanes(

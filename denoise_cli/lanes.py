@@ -3,19 +3,16 @@
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 import torch
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 MOST_LANES = 4
 """Each lane holds a picture and a tile's features, so this bounds the memory."""
 
 
-def in_lanes(
+def in_lanes[Job, Result](
     work: Callable[[Job], Result], jobs: Sequence[Job], ahead: int = 2, on_abort: Callable[[], None] = lambda: None
-) -> Generator[Result, None, None]:
+) -> Generator[Result]:
     """Like `map`, in order. At most `ahead` jobs for each lane are started before their results are taken.
 
     If the caller stops early, `on_abort` is called before the jobs in hand are waited for.

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
 
-T = TypeVar("T")
 PATIENCE = timedelta(days=7)
 """A worker that has finished its share of a batch may wait long for the others."""
 
@@ -17,7 +15,7 @@ class Workers:
     rank: int = 0
     count: int = 1
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every worker's value, in order of rank. Each waits here for the others."""
         values = [value] * self.count
         if self.count > 1:

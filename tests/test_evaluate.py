@@ -96,7 +96,7 @@ def test_sidds_files_are_read_and_its_submission_written(cli, photo, denoiser):
     for paths in (["."], ["ValidationNoisyBlocksSrgb.mat", "ValidationGtBlocksSrgb.mat"]):
         (result,) = cli("evaluate", *paths, "--json").json["results"]
         assert result["psnr"] == pytest.approx(
-            np.mean(list(map(psnr, expected, clean.reshape(6, 32, 32, 3)))), abs=1e-3
+            np.mean(list(map(psnr, expected, clean.reshape(6, 32, 32, 3), strict=True))), abs=1e-3
         )
     assert cli("evaluate", "BenchmarkNoisyBlocksSrgb.mat", "--submission", "up").code == 0
     rows = list(csv.DictReader(Path("up/SubmitSrgb.csv").read_text().splitlines()))

@@ -41,7 +41,8 @@ def test_a_pool_keeps_the_recipes_share_of_inner_steps(pictures):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_helpers_keep_new_examples_coming(photo):
+def test_helpers_share_the_data_and_keep_new_examples_coming(photo, monkeypatch):
+    monkeypatch.setattr(Examples, "__reduce_ex__", lambda *_: pytest.fail("the data was copied"))
     batches = Batches(Examples(RECIPE, {"clean": [np.array(photo)]}, 16, 4), 0, 0, 1)
     first = batches[5, batches.places][0].double().sum((1, 2, 3))
     with closing(pooled(batches, 5, CPU, 10**7, 1)) as feed:

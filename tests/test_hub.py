@@ -84,6 +84,7 @@ def hub(tmp_path, monkeypatch, tiny_model):
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}")
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", constants.DEFAULT_ETAG_TIMEOUT)
     monkeypatch.setenv("HF_TOKEN", "good")
     assert file_download.hf_hub_url("a/b", "c").startswith(address)
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()

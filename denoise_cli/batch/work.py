@@ -30,12 +30,12 @@ class Outcome:
 
 def run_jobs(
     jobs: Sequence[Job],
-    load: Callable[[], "Denoiser"],
+    load: Callable[[], Denoiser],
     overwrite: bool = False,
     quality: int | None = None,
     max_pixels: int = MAX_PIXELS,
     advance: Callable[[float], None] = lambda share: None,
-) -> Generator[Outcome, None, None]:
+) -> Generator[Outcome]:
     """The model, and torch with it, is loaded only when a file turns out to need it."""
     pending: list[Job] = []
     for job in jobs:

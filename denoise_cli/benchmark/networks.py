@@ -30,7 +30,7 @@ class Contender:
     peer: bool = False
 
     @classmethod
-    def of_peer(cls, name: str, like: Denoiser) -> "Contender":
+    def of_peer(cls, name: str, like: Denoiser) -> Contender:
         precision: Any = like.precision if name == TUNED else "fp32"
         return cls(name, replace(like.settings, sampler=None, steps=None, precision=precision), True)
 

@@ -62,7 +62,7 @@ def denoise(
     from denoise_cli.batch.work import run_jobs
     from denoise_cli.workers import joined_workers
 
-    def load() -> "Denoiser":
+    def load() -> Denoiser:
         from denoise_cli.denoiser import Denoiser
 
         return Denoiser(model, **asdict(settings))
@@ -113,7 +113,7 @@ def _check_preview(source: Path, preview: Path, max_pixels: int) -> None:
             raise UsageError(f"{preview}: exists and is not an earlier preview; choose another name")
 
 
-def _summary(outcomes: "list[Outcome]", counts: dict[str, int], seconds: float) -> str:
+def _summary(outcomes: list[Outcome], counts: dict[str, int], seconds: float) -> str:
     only = outcomes[0]
     if len(outcomes) > 1:
         skipped = f"{counts['skipped']} skipped" + " (--overwrite redoes them)" * bool(counts["skipped"])

@@ -30,7 +30,7 @@ class Tag:
 class Directory:
     order: str = "<"
     tags: dict[int, Tag] = field(default_factory=dict)
-    children: dict[int, "Directory"] = field(default_factory=dict)
+    children: dict[int, Directory] = field(default_factory=dict)
     repeats: list[tuple[int, Tag]] = field(default_factory=list)
     """Second tags of one code. Micro-Manager, for one, writes a description for OME and another for ImageJ."""
     next: int = field(default=0, compare=False)
@@ -133,7 +133,7 @@ class Reader(_Structure):
                     del directory.tags[code]
                     if child:
                         directory.children[code] = self._directory(child, depth + 1)
-            except (KeyError, ValueError):
+            except KeyError, ValueError:
                 self.damaged = True
         return directory
 

@@ -153,7 +153,7 @@ class TiffPicture(Picture):
         if pixels.dtype == bool:
             pixels = pixels.astype(np.uint8)
         if stored.obsolete == _PALETTE_TAGS:
-            return np.take(np.asarray(self._palette(page)), pixels[..., 0], axis=0)
+            return np.asarray(np.take(np.asarray(self._palette(page)), pixels[..., 0], axis=0))
         if layout.bits < 8:
             pixels *= 255 // (2**layout.bits - 1)
         return layout.flipped(pixels)

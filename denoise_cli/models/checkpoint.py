@@ -25,7 +25,7 @@ def build_network(architecture: str, config: Mapping[str, Any]) -> Network:
     """A network with fresh weights. Raises KeyError, TypeError or ValueError for a wrong configuration."""
     kind = ARCHITECTURES[architecture]
     values = {key: tuple(value) if isinstance(value, list) else value for key, value in config.items()}
-    return kind(kind.Config(**values)).to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+    return kind(kind.Config(**values)).to(memory_format=torch.channels_last)
 
 
 def stored_config(architecture: str, config: Mapping[str, Any]) -> dict[str, Any]:

@@ -5,15 +5,13 @@ A few pictures, mostly smooth ones under heavy noise, would otherwise make up ha
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 
 from denoise_cli.models.layers import Kernel, is_inner
-
-Name = TypeVar("Name", bound=Hashable)
 
 
 class _Clip(torch.autograd.Function):
@@ -31,7 +29,7 @@ class _Clip(torch.autograd.Function):
         return None, None, *((part * shares.view(-1, *[1] * (part.ndim - 1))).flatten(0, 1) for part in parts)
 
 
-def clipped(kernels: Mapping[Name, Kernel], limit: float) -> dict[Name, Kernel]:
+def clipped[Name: Hashable](kernels: Mapping[Name, Kernel], limit: float) -> dict[Name, Kernel]:
     """The same kernels. Each group's gradients shrink together until the inner ones have a norm within `limit`."""
     (groups,) = {kernel.groups for kernel in kernels.values()}
     parts = iter(_Clip.apply(limit, groups, *(part for k in kernels.values() for part in (k.weight, k.bias))))

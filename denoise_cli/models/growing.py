@@ -15,7 +15,7 @@ SIZES = ("widths", "down", "up")
 def enlarged(config: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str, Any]:
     """`config` with each size raised to the one wanted. The number of levels cannot change."""
     sizes = (key for key in SIZES if key in config and len(wanted.get(key, ())) == len(config[key]))
-    return {**config, **{key: tuple(map(max, config[key], wanted[key])) for key in sizes}}
+    return {**config, **{key: tuple(map(max, config[key], wanted[key], strict=True)) for key in sizes}}
 
 
 def _corner(large: Tensor, small: Tensor) -> Tensor:

@@ -5,7 +5,6 @@ Their ranges come from a chart of the harshest contrasts, never from a tile, so 
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache, partial
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -13,7 +12,6 @@ from torch.nn import functional as F
 
 from denoise_cli.models.layers import Kernel, Layer
 
-Name = TypeVar("Name", bound=Hashable)
 LARGEST_WEIGHT = 63
 """Without VNNI, two products are summed in 16 bits, which leaves 7 for a weight."""
 HEADROOM = 0.6
@@ -57,7 +55,7 @@ class IntegerKernel:
         return y
 
 
-def in_integers(
+def in_integers[Name: Hashable](
     kernels: Mapping[Name, Kernel],
     chains: Sequence[Sequence[Name]],
     run: Callable[[Mapping[Name, Layer], Tensor], Tensor],
@@ -88,5 +86,5 @@ def integers_work() -> bool:
     try:
         hidden = IntegerKernel(kernel, 1, 16, from_floats=True)(x)
         return torch.allclose(IntegerKernel(kernel, 16, None, from_floats=False)(hidden, x.clone()), 257 * x)
-    except (AttributeError, RuntimeError, TypeError):
+    except AttributeError, RuntimeError, TypeError:
         return False

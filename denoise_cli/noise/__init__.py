@@ -41,7 +41,7 @@ KINDS = {
 
 
 def _jpeg(rng: Random, x: Tensor) -> Tensor:
-    shift = tuple(rng.integers(8, size=2) * rng.integers(2))  # A cropped picture's blocks start anywhere.
+    shift = (rng.integers(8, size=2) * rng.integers(2)).tolist()  # A cropped picture's blocks start anywhere.
     pixels = (x.roll(shift, (1, 2)).clamp(0, 1) * 255).round().to(torch.uint8).expand(3, -1, -1)
     file = io.BytesIO()
     quality = 101 - int(log_uniform(rng, 2, 45))

@@ -26,7 +26,7 @@ class Sources:
     noisy: list[Path]
 
     @classmethod
-    def find(cls, data: dict[str, list[str]]) -> "Sources":
+    def find(cls, data: dict[str, list[str]]) -> Sources:
         """A file that is named twice counts once, or it could be both trained on and held out."""
         clean, noisy = (
             {identity(file): file for path in data[kind] for file in find_pictures(Path(path))}

@@ -99,7 +99,7 @@ class Examples:
             zoom = rng.uniform(0.6, 0.9)
         clean = _rgb(self._crops(rng, picture, zoom)).clamp(0, 1)
         if augment == "scenes" and rng.random() < 0.25:
-            clean = clean[rng.permutation(3)]
+            clean = clean[rng.permutation(3).tolist()]
         if augment == "scenes" and rng.random() < 0.05:
             clean = patterned(rng, clean)
         if augment == "tones":

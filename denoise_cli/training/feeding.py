@@ -4,6 +4,7 @@ import math
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from multiprocessing import get_all_start_methods
 
 import numpy as np
 import torch
@@ -65,18 +66,22 @@ class Pool:
         return noisy, clean, alphas, self.inner
 
 
-def in_order(batches: Batches, step: int, device: torch.device) -> Generator[Batch, None, None]:
+def in_order(batches: Batches, step: int, device: torch.device) -> Generator[Batch]:
     for later in count(step):
         yield tuple(part.to(device) for part in batches[later, batches.places])
 
 
-def pooled(batches: Batches, step: int, device: torch.device, room: int, helpers: int) -> Generator[Batch, None, None]:
+def pooled(batches: Batches, step: int, device: torch.device, room: int, helpers: int) -> Generator[Batch]:
     """A GPU takes examples faster than processes make them. It does not wait, but sees each a few times, turned."""
     recipe, places = batches.examples.recipe, batches.places
     pool = Pool(recipe, len(places), room, device)
     rng = np.random.default_rng([recipe.seed, batches.stream, step, places.start])
     lots = ((later, places[start : start + LOT]) for later in count(step) for start in range(0, len(places), LOT))
-    loader = iter(DataLoader(batches, None, sampler=lots, num_workers=helpers, pin_memory=device.type == "cuda"))
+    method = "fork" if "fork" in get_all_start_methods() else None  # Others give each helper a copy of all the data.
+    pin = device.type == "cuda"
+    loader = iter(
+        DataLoader(batches, None, sampler=lots, num_workers=helpers, pin_memory=pin, multiprocessing_context=method)
+    )
     with ThreadPoolExecutor(1) as waiter:
         coming = [waiter.submit(next, loader) for _ in range(0, len(places), LOT)]
         while True:

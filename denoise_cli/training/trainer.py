@@ -118,7 +118,7 @@ class Trainer:
         recipe, state = self.recipe, self.state
         return min(1, state.seconds / (60 * recipe.minutes) if recipe.minutes else state.step / recipe.steps)
 
-    def _feed(self, shelves: Shelves) -> Generator[Batch, None, None]:
+    def _feed(self, shelves: Shelves) -> Generator[Batch]:
         recipe, workers = self.recipe, self.workers
         examples = Examples(recipe, shelves, recipe.crop, recipe.views + recipe.surveyed)
         batches = Batches(examples, self.plan.stream, workers.rank, workers.count)
