@@ -18,7 +18,7 @@ from denoise_cli.training.recipe import make_recipe, read_recipe, recipe_names
 from denoise_cli.training.run import Run
 from denoise_cli.training.self_taught import resampled
 from denoise_cli.training.trainer import Trainer
-from tests.tools import ACCELERATORS, add_noise, files_under, psnr, save, save_pairs
+from tests.tools import ACCELERATORS, add_noise, files_under, load, psnr, save, save_pairs
 
 QUICK = ["--batch", 4, "--crop", 16]
 
@@ -186,6 +186,11 @@ def test_training_in_bf16_gives_the_loss_of_fp32(device, model, cli, data):
         )
         losses.append(read_tensors(Path(precision, "state.safetensors"))[1]["state"]["log"][-1]["loss"])
     assert losses[1] == pytest.approx(losses[0], rel=0.03)
+
+
+def test_a_quiet_run_prints_nothing_even_at_exit(data):
+    result = load("train", "--steps", 1, *data, "-o", "run", "--quiet")
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_a_time_limit_ends_the_run(cli, data):

@@ -106,5 +106,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(100_000)  # Importing torch makes many objects and no garbage.
     code = run(sys.argv[1:])
-    gc.freeze()  # Nor need they be examined at exit.
+    if "triton" not in sys.modules:  # It would list its frozen objects as leaks.
+        gc.freeze()  # Nor need they be examined at exit.
     sys.exit(code)
