@@ -12,7 +12,7 @@ from denoise_cli import Denoiser
 from denoise_cli.models.manifest import read_manifest
 from tests.tools import add_noise, largest_difference, load, psnr
 
-FLOORS = {"sidd": 38.25, "cc15": 37.65, "microscopy": 36.9}
+FLOORS = {"sidd": 38.3, "cc15": 37.8, "microscopy": 36.9}
 
 
 @pytest.mark.parametrize(
@@ -121,7 +121,7 @@ def test_real_noise_floors_and_the_manifests_scores(name, shared, cli):
 
 def test_gaussian_and_clean_floors(shared, cli):
     clean, noisy = cli("evaluate", shared / "test/cbsd68", "--sigma", 0, 25, "--json").json["results"]
-    assert clean["psnr"] >= 47 and noisy["psnr"] >= 30.85
+    assert clean["psnr"] >= 47.5 and noisy["psnr"] >= 30.88
 
 
 def test_the_ensembles_floor(shared, cli):
