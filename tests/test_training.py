@@ -18,7 +18,7 @@ from denoise_cli.training.recipe import make_recipe, read_recipe, recipe_names
 from denoise_cli.training.run import Run
 from denoise_cli.training.self_taught import resampled
 from denoise_cli.training.trainer import Trainer
-from tests.tools import ACCELERATORS, add_noise, files_under, load, psnr, save, save_pairs
+from tests.tools import ACCELERATORS, add_noise, files_under, psnr, save, save_pairs, spawn
 
 QUICK = ["--batch", 4, "--crop", 16]
 
@@ -189,7 +189,7 @@ def test_training_in_bf16_gives_the_loss_of_fp32(device, model, cli, data):
 
 
 def test_a_quiet_run_prints_nothing_even_at_exit(data):
-    result = load("train", "--steps", 1, *data, "-o", "run", "--quiet")
+    result = spawn("train", "--steps", 1, *data, "-o", "run", "--quiet")
     assert (result.returncode, result.stderr) == (0, "")
 
 
